@@ -1,0 +1,123 @@
+//! The vocabulary of a stack walk.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The run-time address of a frame, with how it was found.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct FrameAddress(u64);
+
+impl FrameAddress {
+    const RETURN: u64 = 1 << 63;
+    const INFERRED: u64 = 1 << 62;
+    const ADDRESS: u64 = Self::INFERRED - 1;
+
+    /// The instruction at which a thread was interrupted.
+    pub const fn pc(address: u64) -> Self {
+        Self(address & Self::ADDRESS)
+    }
+
+    /// The instruction after a call. An `inferred` one counts only once that call has been seen.
+    pub const fn return_address(address: u64, inferred: bool) -> Self {
+        Self(address & Self::ADDRESS | Self::RETURN | if inferred { Self::INFERRED } else { 0 })
+    }
+
+    /// As a record holds it.
+    pub const fn bits(self) -> u64 {
+        self.0
+    }
+
+    pub const fn address(self) -> u64 {
+        self.0 & Self::ADDRESS
+    }
+
+    /// An address inside the instruction that is in progress. A call can end its function, so the
+    /// return address itself may belong to another.
+    pub const fn lookup(self) -> u64 {
+        self.address().wrapping_sub(self.0 >> 63)
+    }
+
+    pub const fn is_return(self) -> bool {
+        self.0 & Self::RETURN != 0
+    }
+
+    pub const fn is_inferred(self) -> bool {
+        self.0 & Self::INFERRED != 0
+    }
+}
+
+/// The memory of the thread whose stack is walked.
+pub trait Memory {
+    fn word(&mut self, address: u64) -> Option<u64>;
+}
+
+/// Why a walk ended.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Ending {
+    /// The outermost frame was reached.
+    Root,
+    DepthLimit,
+    /// The kernel lacks a rule, and leaves the rest to the daemon.
+    Miss,
+    /// The address is in no executable mapping.
+    UnknownCode,
+    /// The file that holds the code could not be opened or parsed.
+    UnreadableFile,
+    /// There is no unwind info for the code, and none could be inferred.
+    NoRule,
+    /// An inferred return address does not follow a call.
+    Unverified,
+    /// A rule needs a register whose value an inner frame did not keep.
+    LostRegister,
+    UnreadableStack,
+    /// A rule gave a caller's frame that is not above its callee's.
+    BadFrame,
+    /// The limit on stack copies was reached.
+    CopyDropped,
+    /// The kernel used the rules of code that had just been unmapped.
+    StaleMapping,
+    /// The thread runs 32-bit code.
+    UnsupportedAbi,
+}
+
+impl Ending {
+    pub const ALL: [Self; 13] = [
+        Self::Root,
+        Self::DepthLimit,
+        Self::Miss,
+        Self::UnknownCode,
+        Self::UnreadableFile,
+        Self::NoRule,
+        Self::Unverified,
+        Self::LostRegister,
+        Self::UnreadableStack,
+        Self::BadFrame,
+        Self::CopyDropped,
+        Self::StaleMapping,
+        Self::UnsupportedAbi,
+    ];
+
+    pub fn from_code(code: u8) -> Option<Self> {
+        Self::ALL.into_iter().find(|ending| *ending as u8 == code)
+    }
+
+    /// The name under which recordings and metrics count it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Root => "root",
+            Self::DepthLimit => "depth_limit",
+            Self::Miss => "miss",
+            Self::UnknownCode => "unknown_code",
+            Self::UnreadableFile => "unreadable_file",
+            Self::NoRule => "no_rule",
+            Self::Unverified => "unverified",
+            Self::LostRegister => "lost_register",
+            Self::UnreadableStack => "unreadable_stack",
+            Self::BadFrame => "bad_frame",
+            Self::CopyDropped => "copy_dropped",
+            Self::StaleMapping => "stale_mapping",
+            Self::UnsupportedAbi => "unsupported_abi",
+        }
+    }
+}

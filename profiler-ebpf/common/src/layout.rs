@@ -1,0 +1,50 @@
+//! Where the running kernel keeps the fields that the programs read.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The offset of a field that this kernel was built without.
+pub const ABSENT: u32 = u32::MAX;
+
+macro_rules! kernel_layout {
+    ($($field:ident = $path:literal,)*) => {
+        /// Byte offsets, which the daemon reads from the kernel's BTF.
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+        pub struct KernelLayout {
+            $(pub $field: u32,)*
+        }
+
+        impl KernelLayout {
+            pub const UNSET: Self = Self { $($field: ABSENT,)* };
+
+            /// Asks for the offset of each `structure.member.member`. A final `?` marks it optional.
+            pub fn resolve<E>(mut offset: impl FnMut(&'static str) -> Result<u32, E>) -> Result<Self, E> {
+                Ok(Self { $($field: offset($path)?,)* })
+            }
+        }
+    };
+}
+
+kernel_layout! {
+    flags = "task_struct.flags",
+    tid = "task_struct.pid",
+    tgid = "task_struct.tgid",
+    name = "task_struct.comm",
+    leader = "task_struct.group_leader",
+    parent = "task_struct.real_parent",
+    thread_pid = "task_struct.thread_pid",
+    start_time = "task_struct.start_time",
+    exec_id = "task_struct.self_exec_id",
+    runtime = "task_struct.se.sum_exec_runtime",
+    user_time = "task_struct.utime",
+    system_time = "task_struct.stime",
+    run_delay = "task_struct.sched_info.run_delay?",
+    signal_stack = "task_struct.sas_ss_sp",
+    signal_stack_size = "task_struct.sas_ss_size",
+    thread_pointer = "task_struct.thread.fsbase",
+    mm = "task_struct.mm",
+    mm_start_stack = "mm_struct.start_stack",
+    mm_end_code = "mm_struct.end_code",
+    pid_level = "pid.level",
+    pid_numbers = "pid.numbers",
+}

@@ -1,0 +1,17 @@
+//! What the kernel programs and the daemon must agree on.
+
+#![no_std]
+
+pub mod frame;
+pub mod layout;
+pub mod records;
+pub mod tables;
+pub mod x86_64;
+
+pub use x86_64 as arch;
+
+/// The most user frames in one stack.
+pub const MAX_USER_FRAMES: usize = 1024;
+/// The most kernel frames in one stack: the kernel's own default limit.
+pub const MAX_KERNEL_FRAMES: usize = 127;
+pub const PAGE_SIZE: usize = 4096;

@@ -1,0 +1,132 @@
+//! What the kernel programs send to the daemon. Every record starts with its kind, a `u32`.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::PAGE_SIZE;
+use crate::arch::Registers;
+
+pub mod kind {
+    /// A [`SampleRecord`](super::SampleRecord).
+    pub const SAMPLE: u32 = 1;
+    /// A [`StackPage`](super::StackPage).
+    pub const STACK_PAGE: u32 = 2;
+    // The rest are task records.
+    pub const STARTED: u32 = 3;
+    pub const EXECUTED: u32 = 4;
+    pub const EXITED: u32 = 5;
+    /// The final account: at exit, the scheduler's figures are up to a tick behind.
+    pub const FREED: u32 = 6;
+    pub const SEEN: u32 = 7;
+}
+
+/// The address of a thread's `task_struct`. Unlike its tid, it survives an exec from any thread.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct TaskId(pub u64);
+
+/// Followed by the kernel's frames and then the user's, each innermost first.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct SampleRecord {
+    pub kind: u32,
+    pub cpu: u32,
+    /// `CLOCK_MONOTONIC`, as all times are.
+    pub time: u64,
+    pub task: TaskId,
+    pub image: ImageId,
+    /// The serial of the mapping table that the walk used, or 0.
+    pub table: u64,
+    pub pid: u32,
+    pub kernel_frames: u8,
+    /// An [`Ending`](crate::frame::Ending).
+    pub ending: u8,
+    pub user_frames: u16,
+}
+
+/// One program image in one process.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct ImageId {
+    /// The process's id in the initial PID namespace.
+    pub tgid: u32,
+    /// The kernel counts each exec.
+    pub exec_id: u32,
+    pub process_start: u64,
+}
+
+/// Where the kernel's walk stopped. It follows the frames of a sample that ends in a miss or a
+/// dropped copy.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Resume {
+    /// Those of the first frame that is not in the record.
+    pub registers: Registers,
+    /// The stack pointer with which the process began.
+    pub initial_sp: u64,
+}
+
+/// A page of the stack of the next sample from the same CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct StackPage {
+    pub kind: u32,
+    pub cpu: u32,
+    /// The sample's.
+    pub time: u64,
+    pub address: u64,
+    pub bytes: [u8; PAGE_SIZE],
+}
+
+/// The scheduler's account of a thread since it began, in nanoseconds.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Counters {
+    pub runtime: u64,
+    /// Counted in ticks, so good only for dividing `runtime`.
+    pub user: u64,
+    pub system: u64,
+    pub run_delay: u64,
+}
+
+/// A thread at one moment of its life. Its ids are those of the daemon's PID namespace.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct TaskRecord {
+    pub kind: u32,
+    pub exiting: u32,
+    pub time: u64,
+    pub task: TaskId,
+    /// The thread that started it; only in a record of that kind.
+    pub creator: TaskId,
+    pub pid: u32,
+    pub tid: u32,
+    pub start_time: u64,
+    pub counters: Counters,
+    pub name: [u8; 16],
+    pub process_name: [u8; 16],
+}
+
+/// A process that the daemon can see, whether or not it is a target.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ProcessRecord {
+    pub tgid: u32,
+    pub parent_tgid: u32,
+    pub pid: u32,
+    /// How deeply the daemon's PID namespace is nested.
+    pub level: u32,
+    pub start_time: u64,
+}
+
+/// What the kernel programs had to drop: the index of its counter.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug)]
+pub enum Loss {
+    Sample,
+    TaskRecord,
+    Process,
+}
+
+impl Loss {
+    pub const COUNT: u32 = 3;
+}

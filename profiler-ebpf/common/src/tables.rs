@@ -1,0 +1,100 @@
+//! What the daemon tells the kernel programs.
+//!
+//! A rule is found in three steps: the process's [`MappingTable`] turns an address into a module
+//! and an offset, a [`BlockKey`] leads to the rows for that part of the module, and the row names
+//! the rule. Only the first step is per process.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::records::ImageId;
+
+pub const MAX_TARGETS: u32 = 16 * 1024;
+
+/// A process that is followed, keyed by its id in the initial PID namespace.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Target {
+    pub start_time: u64,
+    /// Its id in the daemon's PID namespace, and how deeply that is nested.
+    pub pid: u32,
+    pub level: u32,
+    /// How many generations of its descendants are followed too.
+    pub generations: u32,
+    pub stage: u32,
+}
+
+impl Target {
+    /// The daemon itself, which is followed only for the command that it starts.
+    pub const LAUNCHER: u32 = 0;
+    /// That command, while it still runs the daemon's code.
+    pub const LAUNCHED: u32 = 1;
+    pub const SAMPLED: u32 = 2;
+}
+
+pub const MAX_MAPPINGS: usize = 128;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct MappingEntry {
+    pub start: u64,
+    /// The offset in the module at `start`.
+    pub offset: u64,
+    pub length: u32,
+    pub module: u32,
+}
+
+impl MappingEntry {
+    /// Fills the end of a table.
+    pub const UNUSED: Self = Self { start: 1 << 62, offset: 0, length: 0, module: 0 };
+}
+
+/// The mappings in which a process has been seen to run, sorted by address.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct MappingTable {
+    /// The table is void for any other.
+    pub image: ImageId,
+    /// Rises with every table that the daemon writes. A forked child starts with its parent's.
+    pub serial: u64,
+    pub entries: [MappingEntry; MAX_MAPPINGS],
+}
+
+/// Rules are installed for 64 KiB of code at a time. With less, a large program takes minutes of
+/// samples to be learnt; with more, memory stops following the hot code.
+pub const BLOCK_BITS: u32 = 16;
+pub const MAX_BLOCKS: u32 = 8 * 1024;
+pub const MAX_RULES: u32 = 32 * 1024;
+pub const ROWS_PER_CHUNK: usize = 256;
+pub const MAX_CHUNKS: u32 = 4 * 1024;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct BlockKey {
+    pub module: u32,
+    pub index: u32,
+}
+
+impl BlockKey {
+    pub const fn containing(module: u32, offset: u64) -> Self {
+        Self { module, index: (offset >> BLOCK_BITS) as u32 }
+    }
+}
+
+/// Where a block's rows lie among all rows. The first row starts at offset 0.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct RowSpan {
+    pub first: u32,
+    pub count: u32,
+}
+
+/// A rule that holds from an offset in a block up to the next row's.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Row {
+    pub offset: u16,
+    pub rule: u16,
+}
+
+/// Rows are stored in chunks, because the kernel pads an array's elements to 8 bytes.
+pub type RowChunk = [Row; ROWS_PER_CHUNK];

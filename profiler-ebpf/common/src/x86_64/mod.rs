@@ -1,0 +1,12 @@
+//! Registers, unwind rules and the step from a frame to its caller's, on x86-64.
+
+mod registers;
+mod rule;
+mod step;
+
+pub use registers::{CALLEE_SAVED, Register, Registers, UCONTEXT_SP};
+pub use rule::{Rule, Saved};
+pub use step::step;
+
+/// A leaf function may keep data this far below the stack pointer.
+pub const RED_ZONE: u64 = 128;

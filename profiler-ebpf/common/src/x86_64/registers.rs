@@ -1,0 +1,115 @@
+use bytemuck::{Pod, Zeroable};
+
+use crate::frame::{Ending, FrameAddress, Memory};
+
+/// A general register, by its DWARF number.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Register(pub u8);
+
+impl Register {
+    pub const RBX: Self = Self(3);
+    pub const RBP: Self = Self(6);
+    pub const RSP: Self = Self(7);
+
+    /// The mask shows the verifier that the index is in range.
+    const fn index(self) -> usize {
+        (self.0 & 15) as usize
+    }
+
+    const fn bit(self) -> u32 {
+        1 << self.index()
+    }
+}
+
+pub const CALLEE_SAVED: [Register; 6] =
+    [Register::RBX, Register::RBP, Register(12), Register(13), Register(14), Register(15)];
+
+/// Where a `ucontext_t` holds each register.
+const UCONTEXT: [u8; 16] = [144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96];
+pub const UCONTEXT_SP: u64 = UCONTEXT[Register::RSP.index()] as u64;
+const UCONTEXT_PC: u64 = 168;
+
+/// The registers of one frame.
+///
+/// Most saved registers are never needed, so a step notes only where they were saved.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Registers {
+    pub pc: FrameAddress,
+    known: u32,
+    /// For these, `values` holds the address of the value.
+    deferred: u32,
+    values: [u64; 16],
+}
+
+impl Registers {
+    const ALL: u32 = 0xffff;
+
+    /// `values` are in the order of their DWARF numbers.
+    pub const fn new(pc: u64, values: [u64; 16]) -> Self {
+        Self { pc: FrameAddress::pc(pc), known: Self::ALL, deferred: 0, values }
+    }
+
+    pub const fn sp(&self) -> u64 {
+        self.values[Register::RSP.index()]
+    }
+
+    #[inline]
+    pub fn get(&self, register: Register, memory: &mut impl Memory) -> Result<u64, Ending> {
+        let value = self.values[register.index()];
+        if self.known & register.bit() == 0 {
+            Err(Ending::LostRegister)
+        } else if self.deferred & register.bit() == 0 {
+            Ok(value)
+        } else {
+            memory.word(value).ok_or(Ending::UnreadableStack)
+        }
+    }
+
+    /// Reads a register that was only noted, so that the walk can go on without the frames below.
+    #[inline]
+    pub fn load(&mut self, register: Register, memory: &mut impl Memory) {
+        match self.get(register, memory) {
+            Ok(value) => self.values[register.index()] = value,
+            Err(_) => self.forget(register),
+        }
+        self.deferred &= !register.bit();
+    }
+
+    #[inline]
+    pub(super) fn note_saved(&mut self, register: Register, address: u64) {
+        self.values[register.index()] = address;
+        self.known |= register.bit();
+        self.deferred |= register.bit();
+    }
+
+    #[inline]
+    pub(super) fn forget(&mut self, register: Register) {
+        self.known &= !register.bit();
+    }
+
+    #[inline]
+    pub(super) fn return_to(&mut self, pc: FrameAddress, sp: u64) {
+        self.pc = pc;
+        self.values[Register::RSP.index()] = sp;
+        self.known &=
+            CALLEE_SAVED.iter().fold(Register::RSP.bit(), |mask, saved| mask | saved.bit());
+    }
+
+    /// Takes every register from the `ucontext_t` at the stack pointer.
+    #[inline]
+    pub(super) fn return_from_signal(&mut self, memory: &mut impl Memory) -> Result<(), Ending> {
+        let context = self.sp();
+        let sp = memory.word(context.wrapping_add(UCONTEXT_SP)).ok_or(Ending::UnreadableStack)?;
+        let pc = memory.word(context.wrapping_add(UCONTEXT_PC)).ok_or(Ending::UnreadableStack)?;
+        for (value, offset) in self.values.iter_mut().zip(UCONTEXT) {
+            *value = context.wrapping_add(offset.into());
+        }
+        self.values[Register::RSP.index()] = sp;
+        self.pc = FrameAddress::pc(pc);
+        self.known = Self::ALL;
+        self.deferred = Self::ALL & !Register::RSP.bit();
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+use bytemuck::{Pod, Zeroable};
+
+use super::Register;
+
+/// How to get from a frame to its caller's. The CFA is the stack pointer before the call.
+#[repr(C, align(8))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Rule {
+    pub kind: u8,
+    pub flags: u8,
+    pub base: Register,
+    /// With [`Rule::RETURN_IN_REGISTER`]. Otherwise the return address is `*(CFA - 8)`.
+    pub return_register: Register,
+    pub offset: i32,
+    pub addend: i16,
+    /// In the order of [`CALLEE_SAVED`](super::CALLEE_SAVED).
+    pub saved: [Saved; 6],
+}
+
+impl Rule {
+    /// Nobody has looked yet.
+    pub const UNKNOWN: u8 = 0;
+    /// `CFA = base + offset`
+    pub const OFFSET: u8 = 1;
+    /// `CFA = *(base + offset) + addend`
+    pub const LOADED: u8 = 2;
+    /// `registers = *(ucontext_t *)sp`
+    pub const SIGNAL: u8 = 3;
+    /// There is no caller.
+    pub const ROOT: u8 = 4;
+    /// The daemon has looked and found no rule, so a copy of the stack would not help.
+    pub const DEAD_END: u8 = 5;
+
+    /// Saved registers lie relative to `base`, not to the CFA, as in a realigned frame.
+    pub const SAVED_FROM_BASE: u8 = 1;
+    pub const RETURN_IN_REGISTER: u8 = 2;
+    /// It does not come from unwind info.
+    pub const INFERRED: u8 = 4;
+
+    pub const fn of_kind(kind: u8) -> Self {
+        Self {
+            kind,
+            flags: 0,
+            base: Register::RSP,
+            return_register: Register(0),
+            offset: 0,
+            addend: 0,
+            saved: [Saved::UNCHANGED; 6],
+        }
+    }
+
+    pub const fn offset(base: Register, offset: i32) -> Self {
+        Self { base, offset, ..Self::of_kind(Self::OFFSET) }
+    }
+
+    pub const fn loaded(base: Register, offset: i32, addend: i16) -> Self {
+        Self { base, offset, addend, ..Self::of_kind(Self::LOADED) }
+    }
+
+    pub const fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// Where the caller's value of a register is: a distance in words, or one of two constants.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Saved(i8);
+
+impl Saved {
+    pub const UNCHANGED: Self = Self(i8::MAX);
+    pub const LOST: Self = Self(i8::MIN);
+
+    /// A slot that is too far away to express is lost.
+    pub fn at(bytes: i64) -> Self {
+        match i8::try_from(bytes / 8) {
+            Ok(words) if bytes % 8 == 0 && words != i8::MAX => Self(words),
+            _ => Self::LOST,
+        }
+    }
+
+    pub const fn bytes(self) -> i64 {
+        self.0 as i64 * 8
+    }
+}

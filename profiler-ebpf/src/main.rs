@@ -1,0 +1,33 @@
+//! The kernel programs. `cargo xtask ebpf` compiles them into `object/`.
+//!
+//! Older verifiers follow every path through a loop. So loops go through `bpf_loop` and keep their
+//! state in the per-CPU [`scratch`] space, and large steps are global functions (`no_mangle`,
+//! scalar arguments), which are verified once.
+
+#![no_std]
+#![no_main]
+#![feature(asm_experimental_arch)]
+
+mod copy;
+mod lifecycle;
+mod lookup;
+mod maps;
+mod sample;
+mod scratch;
+mod sweep;
+mod sys;
+mod task;
+mod walk;
+mod x86_64;
+
+use x86_64 as arch;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier rejects this loop, so a program that could panic does not load.
+    loop {}
+}

@@ -1,0 +1,83 @@
+//! The working memory of the sampling program, one per CPU.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::PerCpuArray;
+use profd_common::arch::Rule;
+use profd_common::frame::Memory;
+use profd_common::records::{Resume, SampleRecord};
+use profd_common::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
+
+use crate::copy::Copier;
+use crate::lookup::Search;
+use crate::sys;
+
+pub const MAX_FRAMES: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
+pub const RESUME_WORDS: usize = size_of::<Resume>() / 8;
+pub const CACHE_BITS: u32 = 9;
+const WINDOW_WORDS: usize = 64;
+
+#[repr(C)]
+pub struct Scratch {
+    /// Saves the three searches for an address that recurs, as return addresses do.
+    pub cache: [CachedRule; 1 << CACHE_BITS],
+    pub window: StackWindow,
+    pub search: Search,
+    pub copier: Copier,
+    pub walk: Resume,
+    pub output: Output,
+}
+
+#[repr(C)]
+pub struct Output {
+    pub record: SampleRecord,
+    pub words: [u64; MAX_FRAMES + RESUME_WORDS],
+}
+
+#[repr(C)]
+pub struct CachedRule {
+    pub address: u64,
+    pub table: u64,
+    pub rule: Rule,
+}
+
+/// The part of the user stack that was read last. One read serves several frames.
+#[repr(C)]
+pub struct StackWindow {
+    start: u64,
+    words: [u64; WINDOW_WORDS],
+}
+
+impl StackWindow {
+    pub fn clear(&mut self) {
+        self.start = u64::MAX;
+    }
+}
+
+impl Memory for StackWindow {
+    #[inline]
+    fn word(&mut self, address: u64) -> Option<u64> {
+        if !address.is_multiple_of(8) {
+            return sys::read_user_word(address);
+        }
+        // An aligned window lies within one page.
+        let start = address & !(WINDOW_WORDS as u64 * 8 - 1);
+        if start != self.start {
+            if !sys::read_user_into(&mut self.words, start) {
+                self.clear();
+                return None;
+            }
+            self.start = start;
+        }
+        Some(self.words[(address / 8) as usize % WINDOW_WORDS])
+    }
+}
+
+#[map]
+static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+
+/// Any call that takes the scratch space again may change it.
+pub fn scratch() -> Option<&'static mut Scratch> {
+    // SAFETY: the value is this CPU's, and the sampling program does not nest. Each call gives a
+    // pointer of unknown origin, so the compiler assumes nothing about it across calls.
+    SCRATCH.get_ptr_mut(0).map(|scratch| unsafe { &mut *scratch })
+}

@@ -1,0 +1,99 @@
+//! Safe wrappers of the kernel's helpers.
+
+use core::ffi::c_void;
+use core::mem::MaybeUninit;
+use core::ptr;
+
+use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::{self, generated};
+use aya_ebpf::maps::HashMap;
+use bytemuck::Pod;
+
+use crate::maps::RECORDS;
+
+pub fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { generated::bpf_ktime_get_ns() }
+}
+
+pub fn cpu() -> u32 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { generated::bpf_get_smp_processor_id() }
+}
+
+pub fn current_tgid() -> u32 {
+    (helpers::bpf_get_current_pid_tgid() >> 32) as u32
+}
+
+/// Gives zero for a bad address.
+pub fn read_kernel<T: Pod>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    let (destination, source) = (value.as_mut_ptr().cast(), address as *const c_void);
+    // SAFETY: the helper checks the source, and fills all of the value even when it fails.
+    unsafe {
+        generated::bpf_probe_read_kernel(destination, size_of::<T>() as u32, source);
+        value.assume_init()
+    }
+}
+
+/// Fails on a page that is not resident.
+pub fn read_user_into<T: Pod>(destination: &mut T, address: u64) -> bool {
+    let destination = ptr::from_mut(destination).cast();
+    // SAFETY: the helper checks the source, and writes `size_of::<T>()` bytes of plain numbers.
+    unsafe {
+        generated::bpf_probe_read_user(destination, size_of::<T>() as u32, address as *const c_void)
+            == 0
+    }
+}
+
+pub fn read_user_word(address: u64) -> Option<u64> {
+    let mut word = 0;
+    read_user_into(&mut word, address).then_some(word)
+}
+
+pub fn find<K, V>(map: &'static HashMap<K, V>, key: &K) -> Option<&'static V> {
+    // SAFETY: an entry that is deleted meanwhile stays valid memory until the program ends.
+    unsafe { map.get(key) }
+}
+
+/// The daemon drains on a timer, unless a record is `urgent`.
+pub fn wakeup_flag(urgent: bool) -> u64 {
+    if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
+}
+
+/// Sends the first `length` bytes of `record`.
+pub fn send<T>(record: &T, length: usize, urgent: bool) -> bool {
+    let length = bounded(length, size_of::<T>());
+    let ring = ptr::from_ref(&RECORDS).cast_mut().cast();
+    let data = ptr::from_ref(record).cast_mut().cast();
+    // SAFETY: `RECORDS` is a ring buffer, and the helper only reads `length` bytes of the record.
+    unsafe { generated::bpf_ringbuf_output(ring, data, length as u64, wakeup_flag(urgent)) == 0 }
+}
+
+/// `value.min(most)`, in a form that the optimizer cannot remove or hide from the verifier.
+pub fn bounded(mut value: usize, most: usize) -> usize {
+    // SAFETY: it changes only the register that it is given.
+    unsafe {
+        core::arch::asm!("if {0} <= {1} goto +1", "{0} = {1}", inout(reg) value, in(reg) most);
+        core::hint::assert_unchecked(value <= most);
+    }
+    value
+}
+
+/// Hides from the optimizer what it knows of `value`, where the verifier does not know it too.
+pub fn opaque(mut value: u64) -> u64 {
+    // SAFETY: it changes nothing.
+    unsafe { core::arch::asm!("{0} = {0}", inout(reg) value, options(nomem, nostack)) };
+    value
+}
+
+pub const CONTINUE: u64 = 0;
+pub const BREAK: u64 = 1;
+
+/// Calls `body` with 0, 1, 2 and so on, until it gives [`BREAK`] or has run `times` times.
+#[expect(clippy::inline_always, reason = "the verifier must see which function is called")]
+#[inline(always)]
+pub fn repeat(times: u32, body: extern "C" fn(u32) -> u64) {
+    // SAFETY: the body ignores the context argument, so none is needed.
+    unsafe { generated::bpf_loop(times, body as *mut c_void, ptr::null_mut(), 0) };
+}

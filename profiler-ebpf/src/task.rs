@@ -1,0 +1,122 @@
+//! Reads a `task_struct`.
+
+use aya_ebpf::helpers::generated::bpf_get_current_task;
+use bytemuck::Pod;
+use profd_common::layout::{ABSENT, KernelLayout};
+use profd_common::records::{Counters, TaskId, TaskRecord};
+use profd_common::tables::Target;
+
+use crate::maps::LAYOUT;
+use crate::sys::{self, read_kernel};
+
+const PF_EXITING: u32 = 0x4;
+const PF_IO_WORKER: u32 = 0x10;
+const PF_KTHREAD: u32 = 0x0020_0000;
+/// The size of `struct upid`: a number and a pointer.
+const UPID_SIZE: u64 = 16;
+
+/// The offset of one field. Loading the whole layout would overflow the stack.
+macro_rules! offset {
+    ($field:ident) => {{
+        let layout = (&raw const LAYOUT).cast::<KernelLayout>();
+        // SAFETY: `Global` is transparent, and the daemon sets it before the programs load.
+        u64::from(unsafe { (&raw const (*layout).$field).read_volatile() })
+    }};
+}
+
+#[derive(Clone, Copy)]
+pub struct Task(pub u64);
+
+impl Task {
+    pub fn current() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(unsafe { bpf_get_current_task() })
+    }
+
+    fn field<T: Pod>(self, offset: u64) -> T {
+        read_kernel(self.0.wrapping_add(offset))
+    }
+
+    pub fn id(self) -> TaskId {
+        TaskId(self.0)
+    }
+
+    /// The process's id in the initial PID namespace.
+    pub fn tgid(self) -> u32 {
+        self.field(offset!(tgid))
+    }
+
+    pub fn is_leader(self) -> bool {
+        self.field::<u32>(offset!(tid)) == self.tgid()
+    }
+
+    pub fn parent(self) -> Self {
+        Self(self.field(offset!(parent)))
+    }
+
+    pub fn start_time(self) -> u64 {
+        self.field(offset!(start_time))
+    }
+
+    pub fn exec_id(self) -> u32 {
+        self.field(offset!(exec_id))
+    }
+
+    /// How deeply its PID namespace is nested.
+    pub fn level(self) -> u32 {
+        read_kernel(self.field::<u64>(offset!(thread_pid)) + offset!(pid_level))
+    }
+
+    /// Its id in the PID namespace at `level`, or 0 once it has been reaped.
+    pub fn tid_at(self, level: u32) -> u32 {
+        let numbers = self.field::<u64>(offset!(thread_pid)) + offset!(pid_numbers);
+        read_kernel(numbers + u64::from(level) * UPID_SIZE)
+    }
+
+    /// The stack pointer with which the process began. There is none while a thread has no user
+    /// stack: in a kernel thread, late in an exit, and between two programs in an exec.
+    pub fn initial_sp(self) -> Option<u64> {
+        let mm: u64 = self.field(offset!(mm));
+        let in_kernel_only = self.field::<u32>(offset!(flags)) & (PF_KTHREAD | PF_IO_WORKER) != 0;
+        if mm == 0 || in_kernel_only || read_kernel::<u64>(mm + offset!(mm_end_code)) == 0 {
+            return None;
+        }
+        Some(read_kernel(mm + offset!(mm_start_stack)))
+    }
+
+    /// C libraries put the thread's own data just above its stack.
+    pub fn thread_pointer(self) -> u64 {
+        self.field(offset!(thread_pointer))
+    }
+
+    /// The top of the alternate signal stack, if `sp` is on it.
+    pub fn signal_stack_top(self, sp: u64) -> Option<u64> {
+        let bottom: u64 = self.field(offset!(signal_stack));
+        let size: u64 = self.field(offset!(signal_stack_size));
+        (sp.wrapping_sub(bottom) < size).then_some(bottom.wrapping_add(size))
+    }
+
+    #[expect(clippy::inline_always, reason = "the record must be built in the caller's frame")]
+    #[inline(always)]
+    pub fn record(self, kind: u32, target: &Target) -> TaskRecord {
+        let run_delay = offset!(run_delay);
+        TaskRecord {
+            kind,
+            exiting: self.field::<u32>(offset!(flags)) & PF_EXITING,
+            time: sys::now(),
+            task: self.id(),
+            creator: TaskId(0),
+            pid: target.pid,
+            tid: self.tid_at(target.level),
+            start_time: self.start_time(),
+            counters: Counters {
+                runtime: self.field(offset!(runtime)),
+                user: self.field(offset!(user_time)),
+                system: self.field(offset!(system_time)),
+                run_delay: if run_delay == u64::from(ABSENT) { 0 } else { self.field(run_delay) },
+            },
+            name: self.field(offset!(name)),
+            process_name: Self(self.field(offset!(leader))).field(offset!(name)),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The kernel's saved registers and signal frames on x86-64.
+
+use aya_ebpf::bindings::pt_regs;
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
+use aya_ebpf::programs::PerfEventContext;
+use profd_common::arch::{Registers, UCONTEXT_SP};
+
+use crate::sys;
+
+const USER_64_BIT_CODE_SEGMENT: u64 = 0x33;
+const SYS_RT_SIGRETURN: u64 = 15;
+
+pub fn interrupted_kernel(context: &PerfEventContext) -> bool {
+    // SAFETY: the kernel passes a valid context.
+    unsafe { (*context.ctx).regs.cs & 3 != 3 }
+}
+
+/// Where the current thread's user registers were saved when it entered the kernel.
+pub fn saved_registers() -> u64 {
+    // SAFETY: the second helper is given the first one's task.
+    unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
+}
+
+/// Fails for 32-bit code.
+pub fn read_registers(address: u64, registers: &mut Registers) -> bool {
+    let words: [u64; size_of::<pt_regs>() / 8] = sys::read_kernel(address);
+    // SAFETY: `pt_regs` is so many words.
+    let r: pt_regs = unsafe { core::mem::transmute(words) };
+    // That call is the last instruction of the signal trampoline.
+    let pc = r.rip.wrapping_sub((r.orig_rax == SYS_RT_SIGRETURN).into());
+    *registers = Registers::new(
+        pc,
+        [
+            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
+            r.r12, r.r13, r.r14, r.r15,
+        ],
+    );
+    r.cs & 0xffff == USER_64_BIT_CODE_SEGMENT
+}
+
+/// The stack pointer that a signal interrupted, from the frame at the `top` of an alternate stack.
+///
+/// The vector registers lie above that frame, and their size varies. But the `ucontext_t` is
+/// aligned, and points to them at a fixed distance.
+pub fn interrupted_sp(top: u64) -> Option<u64> {
+    let context = find_signal_context(top);
+    if context == 0 {
+        None
+    } else {
+        sys::read_user_word(top.wrapping_sub(context.into()) + UCONTEXT_SP)
+    }
+}
+
+/// Gives its distance from `top`, or 0.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn find_signal_context(top: u64) -> u32 {
+    const FPSTATE_FIELD: u64 = 224;
+    const FPSTATE_DISTANCE: u64 = 448;
+    const ALIGNMENT: u64 = 64;
+    // AMX, the largest register set, takes 11 KiB.
+    for slot in 8..200 {
+        let context = (top & !(ALIGNMENT - 1)).wrapping_sub(slot * ALIGNMENT);
+        if sys::read_user_word(context.wrapping_add(FPSTATE_FIELD))
+            == Some(context.wrapping_add(FPSTATE_DISTANCE))
+        {
+            return top.wrapping_sub(context) as u32;
+        }
+    }
+    0
+}

@@ -1,0 +1,148 @@
+//! Empties the kernel's buffers, and puts what they held in order of time.
+
+use std::mem;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use aya::maps::{MapData, RingBuf};
+use bytemuck::Pod;
+use foldhash::HashMap;
+use profd_common::frame::Ending;
+use profd_common::records::{SampleRecord, StackPage, kind};
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::event::{EventfdFlags, Timespec, eventfd};
+
+use super::programs::take_map;
+use super::sideband::Sideband;
+use super::{Event, Programs, RawSample, StackCopy, perf};
+use crate::clock::{self, Nanos};
+
+/// Ends the pass even if the kernel writes as fast as the daemon reads.
+const MAX_RECORDS_PER_PASS: usize = 1 << 17;
+
+pub struct Drain {
+    ring: RingBuf<MapData>,
+    sidebands: Vec<Sideband>,
+    waker: Waker,
+    /// Wakes for the ring buffer and the waker.
+    for_records: OwnedFd,
+    /// Wakes for the sidebands too.
+    for_anything: OwnedFd,
+    /// For each CPU, the pages that wait for their sample, and its time.
+    copies: HashMap<u32, (Nanos, StackCopy)>,
+    held_back: Vec<Event>,
+}
+
+/// Ends a [`Drain::wait`] from another thread.
+#[derive(Clone)]
+pub struct Waker(Arc<OwnedFd>);
+
+impl Waker {
+    pub fn wake(&self) {
+        // It fails only after 2^64 calls.
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+}
+
+impl Drain {
+    pub fn new(programs: &mut Programs) -> Result<Self> {
+        let drain = Self {
+            ring: take_map(&mut programs.ebpf, "RECORDS")?,
+            sidebands: perf::online_cpus()?
+                .into_iter()
+                .map(Sideband::open)
+                .collect::<Result<_>>()?,
+            waker: Waker(Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?)),
+            for_records: epoll::create(CreateFlags::CLOEXEC)?,
+            for_anything: epoll::create(CreateFlags::CLOEXEC)?,
+            copies: HashMap::default(),
+            held_back: Vec::new(),
+        };
+        // By edge, or a ring that holds anything would end each wait, though nobody asked for that.
+        let watch = |set: &OwnedFd, source: &dyn AsFd| {
+            epoll::add(set, source, EventData::new_u64(0), EventFlags::IN | EventFlags::ET)
+        };
+        for set in [&drain.for_records, &drain.for_anything] {
+            watch(set, &drain.ring)?;
+            watch(set, &drain.waker.0)?;
+        }
+        drain.sidebands.iter().try_for_each(|sideband| watch(&drain.for_anything, sideband))?;
+        Ok(drain)
+    }
+
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    /// Sleeps until something urgent arrives. With `for_mappings`, any process's mapping is urgent.
+    pub fn wait(&self, timeout: Duration, for_mappings: bool) {
+        let set = if for_mappings { &self.for_anything } else { &self.for_records };
+        let mut ready = [const { mem::MaybeUninit::uninit() }; 64];
+        // An interrupted wait is only an early one.
+        let _ = epoll::wait(set, &mut ready, Timespec::try_from(timeout).ok().as_ref());
+    }
+
+    /// All that has happened up to now, merged with `others`.
+    pub fn read(&mut self, others: impl IntoIterator<Item = Event>) -> Vec<Event> {
+        let mut events = mem::take(&mut self.held_back);
+        events.extend(others);
+        let mut until = clock::now();
+        for count in 1.. {
+            let Some(record) = self.ring.next() else { break };
+            events.extend(decode(&record, &mut self.copies));
+            if count >= MAX_RECORDS_PER_PASS {
+                until = events.last().map_or(until, Event::time);
+                break;
+            }
+        }
+        for sideband in &mut self.sidebands {
+            sideband.read(&mut events);
+        }
+        // A later event could have a cause that reached another buffer after that was read.
+        events.sort_by_key(Event::time);
+        self.held_back = events.split_off(events.partition_point(|event| event.time() <= until));
+        events
+    }
+}
+
+fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
+    bytes.split_off(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+fn take_many<T: Pod>(bytes: &mut &[u8], count: usize) -> Option<Vec<T>> {
+    bytes.split_off(..count * size_of::<T>()).map(bytemuck::pod_collect_to_vec)
+}
+
+fn decode(mut bytes: &[u8], copies: &mut HashMap<u32, (Nanos, StackCopy)>) -> Option<Event> {
+    match u32::from_ne_bytes(*bytes.first_chunk()?) {
+        kind::STACK_PAGE => {
+            let page: &StackPage = bytemuck::try_from_bytes(bytes).ok()?;
+            let (time, copy) = copies.entry(page.cpu).or_default();
+            if mem::replace(time, page.time) != page.time {
+                copy.pages.clear();
+            }
+            copy.pages.push((page.address, page.bytes.into()));
+            None
+        }
+        kind::SAMPLE => {
+            let record: SampleRecord = take(&mut bytes)?;
+            let mut copy = || {
+                copies
+                    .remove(&record.cpu)
+                    .filter(|(time, _)| *time == record.time)
+                    .unwrap_or_default()
+                    .1
+            };
+            Some(Event::Sample(RawSample {
+                record,
+                ending: Ending::from_code(record.ending)?,
+                kernel_frames: take_many(&mut bytes, record.kernel_frames.into())?,
+                user_frames: take_many(&mut bytes, record.user_frames.into())?,
+                rest: take(&mut bytes).map(|resume| Box::new((resume, copy()))),
+            }))
+        }
+        _ => take(&mut bytes).map(Event::Task),
+    }
+}

@@ -1,0 +1,113 @@
+//! Everything that talks to the kernel: loads the programs, and turns their output into events.
+
+mod btf;
+mod drain;
+mod perf;
+mod programs;
+mod sideband;
+mod tables;
+mod targets;
+
+pub use btf::BTF_PATH;
+pub use drain::{Drain, Waker};
+pub use programs::{Losses, Programs};
+pub use tables::Tables;
+
+use profd_common::PAGE_SIZE;
+use profd_common::frame::{Ending, FrameAddress};
+use profd_common::records::{Resume, SampleRecord, TaskRecord};
+
+use crate::clock::Nanos;
+
+pub enum Event {
+    Sample(RawSample),
+    Task(TaskRecord),
+    /// The process has dropped its address space, and is about to map a new program.
+    Exec {
+        time: Nanos,
+        pid: u32,
+    },
+    Mapped {
+        time: Nanos,
+        pid: u32,
+        region: Region,
+    },
+    /// Records of mappings were lost, of any process.
+    MappingsLost {
+        time: Nanos,
+    },
+}
+
+impl Event {
+    pub fn time(&self) -> Nanos {
+        match self {
+            Self::Sample(sample) => sample.record.time,
+            Self::Task(record) => record.time,
+            Self::Exec { time, .. } | Self::Mapped { time, .. } | Self::MappingsLost { time } => {
+                *time
+            }
+        }
+    }
+}
+
+/// Executable memory, as perf or `/proc` describes it.
+pub struct Region {
+    /// A thread of the process that was alive at the time.
+    pub tid: u32,
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub device: u64,
+    pub inode: u64,
+    pub path: Vec<u8>,
+}
+
+pub struct RawSample {
+    pub record: SampleRecord,
+    pub ending: Ending,
+    pub kernel_frames: Vec<u64>,
+    pub user_frames: Vec<FrameAddress>,
+    /// What the daemon needs to finish the walk.
+    pub rest: Option<Box<(Resume, StackCopy)>>,
+}
+
+impl RawSample {
+    pub fn bytes(&self) -> usize {
+        let pages = self.rest.as_ref().map_or(0, |rest| rest.1.pages.len());
+        size_of::<Self>()
+            + 8 * (self.kernel_frames.len() + self.user_frames.len())
+            + pages * PAGE_SIZE
+    }
+}
+
+/// Pages of a thread's stack, with their addresses.
+#[derive(Default)]
+pub struct StackCopy {
+    pub pages: Vec<(u64, Box<[u8]>)>,
+}
+
+impl StackCopy {
+    fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+        let offset = address % PAGE_SIZE as u64;
+        self.pages.iter().find(|(start, _)| *start == address - offset)?.1.get(offset as usize..)
+    }
+}
+
+impl profd_common::frame::Memory for StackCopy {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        let bytes = self.bytes_from(address)?;
+        if let Some(word) = bytes.first_chunk() {
+            return Some(u64::from_le_bytes(*word));
+        }
+        let next_page = self.bytes_from(address.checked_add(bytes.len() as u64)?)?;
+        [bytes, next_page.get(..8 - bytes.len())?].concat().try_into().ok().map(u64::from_le_bytes)
+    }
+}
+
+/// Lets aya move plain data in and out of maps.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct Plain<T>(T);
+
+// SAFETY: `bytemuck::Pod` promises all that aya asks: any bits are valid, and there is no padding.
+unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}

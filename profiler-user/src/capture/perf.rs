@@ -1,0 +1,73 @@
+//! Opens perf events.
+
+use std::io;
+use std::os::fd::{AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd};
+
+use anyhow::{Context as _, Result};
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+use perf_event_open_sys::{ioctls, perf_event_open};
+
+use crate::clock::Nanos;
+
+pub fn online_cpus() -> Result<Vec<u32>> {
+    aya::util::online_cpus()
+        .map_err(|(_, error)| error)
+        .context("cannot list the CPUs: is /sys mounted?")
+}
+
+/// Opens a software event for everything that runs on `cpu`.
+pub fn open(mut attributes: perf_event_attr, cpu: u32) -> Result<OwnedFd> {
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    attributes.type_ = bindings::PERF_TYPE_SOFTWARE;
+    // SAFETY: the attributes are valid for the size that they state.
+    let result = unsafe {
+        perf_event_open(
+            &raw mut attributes,
+            -1,
+            cpu as i32,
+            -1,
+            bindings::PERF_FLAG_FD_CLOEXEC.into(),
+        )
+    };
+    let descriptor =
+        check(result).with_context(|| format!("cannot open a perf event on CPU {cpu}"))?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+}
+
+fn check(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// A timer on each CPU that runs a program. Dropping it stops them.
+pub struct Timers(Vec<OwnedFd>);
+
+impl Timers {
+    pub fn new(program: BorrowedFd<'_>, period: Nanos) -> Result<Self> {
+        let mut attributes = perf_event_attr {
+            config: bindings::PERF_COUNT_SW_CPU_CLOCK.into(),
+            ..Default::default()
+        };
+        attributes.__bindgen_anon_1.sample_period = period;
+        attributes.set_disabled(1);
+        attributes.set_exclude_idle(1);
+        let attach = |cpu| {
+            let timer = open(attributes, cpu)?;
+            // SAFETY: both are open descriptors, and the call takes no pointer.
+            let result = unsafe { ioctls::SET_BPF(timer.as_raw_fd(), program.as_raw_fd() as u32) };
+            check(result).context("cannot attach the sampling program")?;
+            Ok(timer)
+        };
+        online_cpus()?.into_iter().map(attach).collect::<Result<_>>().map(Self)
+    }
+
+    /// Starts them together, so that the samples of one tick show one moment on every CPU.
+    pub fn start(&self) -> Result<()> {
+        for timer in &self.0 {
+            // SAFETY: it is an open descriptor, and the call takes no pointer.
+            check(unsafe { ioctls::ENABLE(timer.as_raw_fd(), 0) })
+                .context("cannot start the sampling timer")?;
+        }
+        Ok(())
+    }
+}

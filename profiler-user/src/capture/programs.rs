@@ -1,0 +1,157 @@
+//! Loads and runs the kernel programs. Nothing is pinned, so nothing outlives the daemon.
+
+use std::io::Read as _;
+use std::os::fd::AsFd as _;
+
+use anyhow::{Context as _, Result};
+use aya::maps::{Map, MapData, MapError, PerCpuArray};
+use aya::programs::{Iter, PerfEvent, Program, ProgramError, RawTracePoint};
+use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
+use aya_log::EbpfLogger;
+use bytemuck::Pod;
+use profd_common::records::{Loss, TaskRecord};
+use tracing::level_filters::LevelFilter;
+
+use super::perf::{self, Timers};
+use super::{Plain, btf};
+use crate::clock::Nanos;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../profiler-ebpf/object/profd.bpf.o");
+
+const SAMPLER: &str = "on_tick";
+const HOOKS: [(&str, &str); 4] = [
+    ("on_free", "sched_process_free"),
+    ("on_exit", "sched_process_exit"),
+    ("on_exec", "sched_process_exec"),
+    ("on_fork", "sched_process_fork"),
+];
+pub(super) const LIST_PROCESSES: &str = "list_processes";
+const LIST_THREADS: &str = "list_threads";
+
+pub struct Programs {
+    pub(super) ebpf: Ebpf,
+    losses: PerCpuArray<MapData, u64>,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    timers: Option<Timers>,
+}
+
+/// What the kernel programs have dropped so far.
+#[derive(Clone, Copy, Default)]
+pub struct Losses {
+    pub samples: u64,
+    pub task_records: u64,
+    pub processes: u64,
+}
+
+impl Programs {
+    /// Attaches the hooks that follow processes. Sampling waits for [`Self::start_sampling`].
+    pub fn load() -> Result<Self> {
+        let btf_bytes = btf::read()?;
+        let layout = Plain(btf::kernel_layout(&btf_bytes)?);
+        let verbose = LevelFilter::current() >= LevelFilter::DEBUG;
+        // At level 0 the verifier removes the calls to aya-log.
+        let log_level = if verbose { u8::MAX } else { 0 };
+        let mut ebpf = EbpfLoader::new()
+            .btf(None)
+            .override_global("LAYOUT", &layout, true)
+            .override_global(aya_log::LEVEL, &log_level, true)
+            .map_max_entries("RECORDS", ring_bytes(perf::online_cpus()?.len()))
+            .verifier_log_level(if verbose {
+                VerifierLogLevel::default()
+            } else {
+                VerifierLogLevel::STATS
+            })
+            .load(OBJECT)
+            .context("the kernel refused profd's BPF maps")?;
+
+        let refused = |name| {
+            format!("the kernel refused the BPF program {name} (-v shows the verifier's whole log)")
+        };
+        program::<PerfEvent>(&mut ebpf, SAMPLER)?.load().with_context(|| refused(SAMPLER))?;
+        let kernel_types = Btf::parse(&btf_bytes, Endianness::default())?;
+        for name in [LIST_PROCESSES, LIST_THREADS] {
+            program::<Iter>(&mut ebpf, name)?
+                .load("task", &kernel_types)
+                .with_context(|| refused(name))?;
+        }
+        for (name, tracepoint) in HOOKS {
+            let hook = program::<RawTracePoint>(&mut ebpf, name)?;
+            hook.load().with_context(|| refused(name))?;
+            hook.attach(tracepoint)
+                .with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
+        }
+        let logger = verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
+        Ok(Self { losses: take_map(&mut ebpf, "LOSSES")?, ebpf, logger, timers: None })
+    }
+
+    pub fn start_sampling(&mut self, period: Nanos) -> Result<()> {
+        let timers =
+            Timers::new(program::<PerfEvent>(&mut self.ebpf, SAMPLER)?.fd()?.as_fd(), period)?;
+        self.timers.insert(timers).start()
+    }
+
+    pub fn stop_sampling(&mut self) {
+        self.timers = None;
+    }
+
+    /// The account of every thread of every target, as of now.
+    pub fn list_threads(&mut self) -> Result<Vec<TaskRecord>> {
+        self.iterate(LIST_THREADS)
+    }
+
+    pub(super) fn iterate<T: Pod>(&mut self, name: &str) -> Result<Vec<T>> {
+        let iterator = program::<Iter>(&mut self.ebpf, name)?;
+        let link = iterator.attach()?;
+        let mut file = iterator.take_link(link)?.into_file()?;
+        let mut bytes = Vec::new();
+        // The kernel gives up a read that has passed a million tasks without output.
+        while let Err(error) = file.read_to_end(&mut bytes) {
+            if error.kind() != std::io::ErrorKind::WouldBlock {
+                return Err(error).context("cannot list the kernel's tasks");
+            }
+        }
+        Ok(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect())
+    }
+
+    pub fn losses(&self) -> Result<Losses> {
+        let total =
+            |loss: Loss| self.losses.get(&(loss as u32), 0).map(|counts| counts.iter().sum());
+        Ok(Losses {
+            samples: total(Loss::Sample)?,
+            task_records: total(Loss::TaskRecord)?,
+            processes: total(Loss::Process)?,
+        })
+    }
+
+    pub fn flush_log(&mut self) {
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
+    }
+}
+
+/// Room for the stack copies of the first moments, which come from every CPU at once.
+fn ring_bytes(cpus: usize) -> u32 {
+    const MIB: usize = 1 << 20;
+    (cpus * MIB / 4).next_power_of_two().clamp(4 * MIB, 64 * MIB) as u32
+}
+
+fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
+where
+    &'a mut T: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    Ok(ebpf
+        .program_mut(name)
+        .with_context(|| format!("the BPF object has no program {name}"))?
+        .try_into()?)
+}
+
+pub(super) fn take_map<T: TryFrom<Map, Error = MapError>>(
+    ebpf: &mut Ebpf,
+    name: &str,
+) -> Result<T> {
+    Ok(ebpf
+        .take_map(name)
+        .with_context(|| format!("the BPF object has no map {name}"))?
+        .try_into()?)
+}

@@ -1,0 +1,116 @@
+//! `profd doctor`
+
+use std::collections::BTreeSet;
+use std::fmt::Write as _;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rustix::thread::CapabilitySet;
+
+use super::requirements::{self, has_capability};
+use crate::capture::{Drain, Programs};
+use crate::cli::max_frequency;
+use crate::clock::{self, SECOND};
+use crate::process::{Files, Module, read_regions};
+use crate::symbols::{KernelSymbols, Quality};
+use crate::text::count;
+use crate::ui;
+
+#[derive(Default)]
+struct Checkup {
+    text: String,
+    has_failed: bool,
+}
+
+impl Checkup {
+    fn say(&mut self, verdict: &str, text: impl std::fmt::Display) {
+        let _ = writeln!(self.text, "{verdict:<5} {text}");
+    }
+
+    /// Something without which there is no recording.
+    fn require(&mut self, result: Result<String>) {
+        self.has_failed |= result.is_err();
+        match result {
+            Ok(found) => self.say("ok", found),
+            Err(error) => self.say("FAIL", format_args!("{error:#}")),
+        }
+    }
+
+    fn prefer(&mut self, holds: bool, found: &str, otherwise: &str) {
+        if holds { self.say("ok", found) } else { self.say("warn", otherwise) }
+    }
+}
+
+pub fn run(pid: Option<u32>) -> Result<ExitCode> {
+    let mut checkup = Checkup::default();
+    requirements::MACHINE.iter().for_each(|check| checkup.require(check()));
+    if !checkup.has_failed {
+        checkup.require(try_sampling().map_err(requirements::explain_refusal));
+    }
+    checkup.prefer(
+        has_capability(CapabilitySet::SYS_PTRACE) && has_capability(CapabilitySet::DAC_READ_SEARCH | CapabilitySet::DAC_OVERRIDE),
+        "other users' processes and files can be read",
+        "other users' processes cannot be unwound or named: use sudo, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+    );
+    checkup.prefer(
+        has_capability(CapabilitySet::CHECKPOINT_RESTORE | CapabilitySet::SYS_ADMIN),
+        "binaries that were deleted or replaced can be read",
+        "binaries that were deleted or replaced cannot be read: use sudo, or grant CAP_CHECKPOINT_RESTORE",
+    );
+    checkup.prefer(
+        !KernelSymbols::read().is_empty(),
+        "kernel functions have names",
+        "kernel functions will have no names: use sudo or grant CAP_SYSLOG, and set kernel.kptr_restrict to 1 or 0",
+    );
+    if let Some(pid) = pid {
+        examine(&mut checkup, pid);
+    }
+    ui::print(&checkup.text)?;
+    Ok(if checkup.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// With no target, so nothing is sampled.
+fn try_sampling() -> Result<String> {
+    let mut programs = Programs::load()?;
+    Drain::new(&mut programs)?;
+    programs.start_sampling(SECOND)?;
+    Ok(format!("the kernel runs profd's programs, at up to {} Hz", max_frequency()))
+}
+
+fn examine(checkup: &mut Checkup, pid: u32) {
+    let target = requirements::target(pid);
+    let is_usable = target.is_ok();
+    checkup.require(target.map(|name| format!("process {pid} ({name}) can be profiled")));
+    if !is_usable {
+        return;
+    }
+    let mut files = Files::default();
+    let (mut seen, mut with_lines) = (BTreeSet::new(), 0);
+    for region in read_regions(pid).iter().filter(|region| !region.path.starts_with(b"[")) {
+        let root = files.root(region.tid);
+        let module = files
+            .module(region, root.as_ref(), clock::now())
+            .unwrap_or_else(|| Module::anonymous().into());
+        if !seen.insert(module.name.clone()) {
+            continue;
+        }
+        let lack = match Quality::of(&module) {
+            _ if module.is_anonymous => "is code made at run time, which has no names",
+            Quality::Unreadable => "cannot be read as x86-64 code, so stacks end there",
+            Quality::ExportsOnly => {
+                "is stripped, so only its exported functions have names: install its debug package"
+            }
+            Quality::Functions => {
+                "has names and no lines: build it with -g, or install its debug package"
+            }
+            Quality::Lines => {
+                with_lines += 1;
+                continue;
+            }
+        };
+        checkup.say("note", format_args!("{} {lack}", module.name));
+    }
+    if with_lines > 0 {
+        checkup.say("ok", format_args!("names and lines for {}", count(with_lines, "file")));
+    }
+}

@@ -1,0 +1,37 @@
+//! What each command does.
+
+mod doctor;
+mod launch;
+mod record;
+mod report;
+mod requirements;
+mod signals;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory as _;
+
+pub use self::launch::CannotStart;
+use crate::cli::{Action, Arguments};
+use crate::{elf, ui};
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    elf::survive_truncation()?;
+    match arguments.action {
+        None => {
+            return tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?
+                .block_on(record::run(arguments.record));
+        }
+        Some(Action::Doctor { pid }) => return doctor::run(pid),
+        Some(Action::Report(options)) => report::run(options)?,
+        Some(Action::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "profd", &mut script);
+            ui::print(&String::from_utf8(script)?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,141 @@
+//! What a recording needs of the machine and of its targets. Each error names the remedy.
+
+use std::path::Path;
+use std::{fs, process};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use rustix::thread::{CapabilitySet, capabilities};
+
+use crate::capture::BTF_PATH;
+use crate::text::{Name, clean};
+
+const OLDEST_KERNEL: (u32, u32) = (6, 1);
+
+/// Each gives a few words on what it found.
+pub const MACHINE: [fn() -> Result<String>; 4] = [kernel, kernel_types, privileges, own_proc];
+
+fn kernel() -> Result<String> {
+    check_release(&rustix::system::uname().release().to_string_lossy())
+}
+
+fn check_release(release: &str) -> Result<String> {
+    let mut numbers =
+        release.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().unwrap_or(0));
+    let (major, minor) = OLDEST_KERNEL;
+    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    ensure!(
+        version >= OLDEST_KERNEL,
+        "Linux {release} is too old: boot a kernel of version {major}.{minor} or later"
+    );
+    Ok(format!("Linux {release}"))
+}
+
+fn kernel_types() -> Result<String> {
+    ensure!(
+        Path::new(BTF_PATH).exists(),
+        "the kernel offers no BTF ({BTF_PATH}): mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of distributions are"
+    );
+    Ok("the kernel describes its types (BTF)".to_owned())
+}
+
+pub fn has_capability(any_of: CapabilitySet) -> bool {
+    capabilities(None).is_ok_and(|sets| sets.effective.intersects(any_of))
+}
+
+fn privileges() -> Result<String> {
+    let needed = [("CAP_BPF", CapabilitySet::BPF), ("CAP_PERFMON", CapabilitySet::PERFMON)];
+    let lacks = |(_, capability): &(_, CapabilitySet)| {
+        !has_capability(*capability | CapabilitySet::SYS_ADMIN)
+    };
+    let missing: Vec<_> = needed.into_iter().filter(lacks).map(|(name, _)| name).collect();
+    let remedy = if rustix::process::geteuid().is_root() {
+        "grant them to this container or service"
+    } else {
+        "run it with sudo"
+    };
+    ensure!(
+        missing.is_empty(),
+        "profd lacks the capabilities that sampling needs ({}): {remedy}",
+        missing.join(" and ")
+    );
+    // Only the initial user namespace has the whole range of ids.
+    let ids = fs::read_to_string("/proc/self/uid_map").ok();
+    ensure!(
+        ids.is_none_or(|ids| ids.split_whitespace().eq(["0", "0", "4294967295"])),
+        "profd is in a user namespace, where CAP_BPF and CAP_PERFMON do not count: run it on the host, with sudo"
+    );
+    Ok("CAP_BPF and CAP_PERFMON".to_owned())
+}
+
+fn own_proc() -> Result<String> {
+    ensure!(
+        fs::read_link("/proc/self")
+            .is_ok_and(|link| link.as_os_str() == &*process::id().to_string()),
+        "/proc is not that of profd's PID namespace: mount one that is, as `unshare --mount-proc` does"
+    );
+    Ok("/proc is this PID namespace's".to_owned())
+}
+
+/// Gives the process's name.
+pub fn target(pid: u32) -> Result<Name> {
+    let status = fs::read(format!("/proc/{pid}/status")).map_err(|_| {
+        anyhow!("there is no process {pid}: find its id with `pgrep NAME`, in the PID namespace that profd runs in")
+    })?;
+    let field = |name: &str| {
+        let mut lines = status.split(|byte| *byte == b'\n');
+        clean(lines.find_map(|line| line.strip_prefix(name.as_bytes())).unwrap_or_default())
+    };
+    let (name, leader) = (field("Name:\t"), field("Tgid:\t"));
+    if *leader != pid.to_string() {
+        bail!(
+            "{pid} is a thread of process {leader}: use --pid {leader}, and then `profd report --thread {pid}`"
+        );
+    }
+    ensure!(
+        !field("State:\t").starts_with('Z') || &*field("Threads:\t") != "1",
+        "process {pid} ({name}) has ended, and only waits for its parent: start it again, or use `profd -- COMMAND`"
+    );
+    if let Err(error) = fs::File::open(format!("/proc/{pid}/maps")) {
+        bail!(
+            "cannot read the mappings of process {pid} ({error}): run profd with sudo, or grant it CAP_SYS_PTRACE"
+        );
+    }
+    Ok(name)
+}
+
+/// Adds what to try to an error from loading the programs.
+pub fn explain_refusal(error: anyhow::Error) -> anyhow::Error {
+    let lockdown = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    let is_denial = |cause: &(dyn std::error::Error + 'static)| {
+        cause
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    };
+    if lockdown.contains("[confidentiality]") {
+        anyhow!(
+            "{error:#}\nThe kernel's lockdown forbids BPF to read kernel memory: boot with lockdown=integrity."
+        )
+    } else if error.chain().any(is_denial) {
+        anyhow!(
+            "{error:#}\nIf a seccomp filter or a security module forbids bpf or perf_event_open, allow both."
+        )
+    } else {
+        error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_release;
+
+    #[test]
+    fn an_old_kernel_is_refused_with_the_version_to_boot() {
+        for release in ["5.15.0-91-generic", "6.0.19", "4.18.0-513.el8.x86_64"] {
+            let message = check_release(release).unwrap_err().to_string();
+            assert!(message.contains(release) && message.contains("6.1 or later"), "{message}");
+        }
+        for release in ["6.1.0-18-amd64", "6.12.9+deb12", "7.0.0-rc1"] {
+            assert!(check_release(release).is_ok(), "{release}");
+        }
+    }
+}

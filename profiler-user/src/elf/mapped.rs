@@ -1,0 +1,41 @@
+//! Maps files that their owners can change at any time.
+
+use std::fs::File;
+use std::{io, ptr};
+
+use memmap2::Mmap;
+use profd_common::PAGE_SIZE;
+
+pub fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the bytes are only ever parsed as untrusted input, with bounds checked against the
+    // mapping's fixed length. `survive_truncation` keeps all of it readable.
+    unsafe { Mmap::map(file) }
+}
+
+/// Makes the lost pages of a truncated file read as zeros, in blazesym's mappings too. Reading one
+/// would otherwise kill the process with SIGBUS.
+pub fn survive_truncation() -> io::Result<()> {
+    // SAFETY: all zeros is a valid `sigaction`.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    action.sa_sigaction = replace_lost_page as *const () as usize;
+    action.sa_flags = libc::SA_SIGINFO;
+    // SAFETY: the handler has the signature that the flag asks for, and makes only system calls.
+    match unsafe { libc::sigaction(libc::SIGBUS, &raw const action, ptr::null_mut()) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+extern "C" fn replace_lost_page(_: i32, info: &libc::siginfo_t, _: *mut libc::c_void) {
+    // SAFETY: with this code the address is in a file mapping and has nothing behind it, so no data
+    // is replaced. Otherwise the default action is restored, and the fault comes again.
+    unsafe {
+        let page = info.si_addr().map_addr(|address| address & !(PAGE_SIZE - 1));
+        let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        if info.si_code != libc::BUS_ADRERR
+            || libc::mmap(page, PAGE_SIZE, libc::PROT_READ, flags, -1, 0) != page
+        {
+            libc::signal(libc::SIGBUS, libc::SIG_DFL);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! What profd itself reads from an ELF file. Code is addressed by its offset in the file.
+
+mod mapped;
+mod symbols;
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use anyhow::{Context as _, Result, ensure};
+use object::LittleEndian as LE;
+use object::elf::{EM_X86_64, PF_X, PT_GNU_EH_FRAME, PT_LOAD};
+use object::read::elf::{ElfFile64, FileHeader as _, ProgramHeader as _};
+use object::{Object as _, ObjectSection as _};
+
+pub use self::mapped::survive_truncation;
+pub use self::symbols::Symbols;
+use crate::arch::{self, Code, Entries, FrameIndex, RuleRange};
+
+pub type Object<'a> = ElfFile64<'a, LE>;
+
+pub struct Elf {
+    bytes: memmap2::Mmap,
+    segments: Vec<Segment>,
+    eh_frame_header: Option<u64>,
+    pub build_id: Vec<u8>,
+    frames: OnceLock<FrameIndex>,
+    symbols: OnceLock<Symbols>,
+    entries: Entries,
+}
+
+struct Segment {
+    offsets: Range<u64>,
+    address: u64,
+    is_executable: bool,
+}
+
+/// Bytes, and the address that the linker gave them.
+#[derive(Clone, Copy)]
+pub struct Section<'a> {
+    pub address: u64,
+    pub bytes: &'a [u8],
+}
+
+impl Elf {
+    pub fn map(file: &File) -> Result<Self> {
+        let bytes = mapped::map(file).context("cannot map the file")?;
+        // The loader reads only the program headers, so a file runs even if the rest is damaged.
+        let header = object::elf::FileHeader64::<LE>::parse(&*bytes)
+            .context("it is not a 64-bit ELF file")?;
+        ensure!(header.e_machine(LE) == EM_X86_64, "it is not x86-64 code");
+        let headers =
+            header.program_headers(LE, &*bytes).context("its program headers are damaged")?;
+        let of_type = |wanted| headers.iter().filter(move |header| header.p_type(LE) == wanted);
+        let segments = of_type(PT_LOAD).map(|load| Segment {
+            offsets: load.p_offset(LE)
+                ..load.p_offset(LE).saturating_add(load.p_filesz(LE)).min(bytes.len() as u64),
+            address: load.p_vaddr(LE),
+            is_executable: load.p_flags(LE) & PF_X != 0,
+        });
+        Ok(Self {
+            segments: segments.collect(),
+            eh_frame_header: of_type(PT_GNU_EH_FRAME).next().map(|found| found.p_vaddr(LE)),
+            build_id: read_build_id(&bytes).to_vec(),
+            bytes,
+            frames: OnceLock::new(),
+            symbols: OnceLock::new(),
+            entries: Entries::default(),
+        })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Where a part of [`Self::bytes`] lies in them.
+    pub fn range_of(&self, part: &[u8]) -> Range<usize> {
+        let start = part.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr());
+        if start <= self.bytes.len() { start..start + part.len() } else { 0..0 }
+    }
+
+    /// The sections and symbols, unless they are damaged.
+    pub fn object(&self) -> Option<Object<'_>> {
+        Object::parse(self.bytes()).ok()
+    }
+
+    pub fn keeps_its_build_id(&self) -> bool {
+        !self.build_id.is_empty() && read_build_id(&self.bytes) == self.build_id
+    }
+
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        self.segment_at(offset)
+            .map(|segment| segment.address.wrapping_add(offset - segment.offsets.start))
+    }
+
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        self.locate(address).map(|offsets| offsets.start)
+    }
+
+    fn segment_at(&self, offset: u64) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.offsets.contains(&offset))
+    }
+
+    /// The offsets from `address` to the end of its segment.
+    fn locate(&self, address: u64) -> Option<Range<u64>> {
+        self.segments.iter().find_map(|segment| {
+            let offset =
+                segment.offsets.start.checked_add(address.checked_sub(segment.address)?)?;
+            (offset < segment.offsets.end).then_some(offset..segment.offsets.end)
+        })
+    }
+
+    /// The bytes from `address` to the end of its segment.
+    pub fn loaded_at(&self, address: u64) -> Option<Section<'_>> {
+        let offsets = self.locate(address)?;
+        Some(Section {
+            address,
+            bytes: self.bytes.get(offsets.start as usize..offsets.end as usize)?,
+        })
+    }
+
+    pub fn eh_frame_header(&self) -> Option<Section<'_>> {
+        self.loaded_at(self.eh_frame_header?)
+    }
+
+    pub fn section(&self, name: &str) -> Option<Section<'_>> {
+        let object = self.object()?;
+        let section = object.section_by_name(name)?;
+        Some(Section { address: section.address(), bytes: section.data().ok()? })
+    }
+
+    /// The executable segment that holds `offset`.
+    pub fn code_at(&self, offset: u64) -> Option<Code<'_>> {
+        let offsets = &self.segment_at(offset).filter(|segment| segment.is_executable)?.offsets;
+        Some(Code {
+            start: offsets.start,
+            bytes: self.bytes.get(offsets.start as usize..offsets.end as usize)?,
+        })
+    }
+
+    pub fn frames(&self) -> &FrameIndex {
+        self.frames.get_or_init(|| FrameIndex::new(self))
+    }
+
+    pub fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| Symbols::new(self))
+    }
+
+    /// Where the function that holds `offset` starts: by its unwind info, else by its machine code.
+    pub fn function_start(&self, offset: u64) -> Option<u64> {
+        match self.frames().locate(self, offset) {
+            Ok(function) => Some(function.start),
+            Err(gap) => Some(
+                self.entries.around(self.code_at(offset)?, &gap, offset).function(offset).start,
+            ),
+        }
+    }
+
+    /// Rules from the machine code around a frame. `offset` is a return address if `is_return`.
+    pub fn infer_rules(&self, offset: u64, is_return: bool) -> Option<Vec<RuleRange>> {
+        let lookup = offset.checked_sub(is_return.into())?;
+        let code = self.code_at(lookup)?;
+        let (Ok(extent) | Err(extent)) = self.frames().locate(self, lookup);
+        let export = self.symbols().export_at(self, lookup).map(|(start, _)| start);
+        Some(arch::infer_rules(
+            code,
+            &self.entries.around(code, &extent, lookup),
+            offset,
+            is_return,
+            export,
+        ))
+    }
+}
+
+fn read_build_id(bytes: &[u8]) -> &[u8] {
+    Object::parse(bytes).ok().and_then(|object| object.build_id().ok()?).unwrap_or_default()
+}

@@ -1,0 +1,92 @@
+//! An interactive flame graph in SVG, coloured by activity.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::{self, Options};
+
+use super::folded::{fold, frame_name};
+use crate::clock::{MILLISECOND, Nanos};
+use crate::profile::{Activity, Function, Profile};
+use crate::ui::seconds;
+
+const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" height="60">
+<text x="20" y="35" font-family="sans-serif">No samples: the threads were hardly ever on a CPU.</text>
+</svg>
+"#;
+
+/// Tints of Okabe and Ito's palette, which the colour-blind can tell apart.
+fn colour(activity: Activity) -> [u8; 3] {
+    match activity {
+        Activity::Work => [240, 190, 90],
+        Activity::Blas => [110, 190, 240],
+        Activity::Gc => [220, 155, 195],
+        Activity::Compile => [90, 200, 165],
+        Activity::Spin => [235, 115, 65],
+    }
+}
+const KERNEL_COLOUR: [u8; 3] = [235, 228, 150];
+const MARKER_COLOUR: [u8; 3] = [205, 205, 205];
+const LEGEND: &str =
+    "amber: work | blue: BLAS | red: spinning | pink: GC | green: compiling | pale yellow: kernel";
+
+pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
+    // inferno takes whole numbers, and the fastest sampling is in hundredths of a millisecond.
+    let lines: Vec<_> = fold(profile)
+        .iter()
+        .map(|(stack, weight)| format!("{stack} {}", weight.cpu / (MILLISECOND / 100)))
+        .collect();
+    if profile.total(|_| true).cpu < MILLISECOND {
+        return Ok(EMPTY.into());
+    }
+    let mut palette = palette(profile);
+    let mut options = Options::default();
+    options.title = format!(
+        "{} s of CPU time in {} s",
+        seconds(profile.total(|_| true).cpu),
+        seconds(profile.info.duration)
+    );
+    options.subtitle = Some(LEGEND.to_owned());
+    options.count_name = "ms".to_owned();
+    options.factor = 0.01;
+    options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 252 }));
+    options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
+    options.palette_map = Some(&mut palette);
+    let mut svg = Vec::new();
+    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
+    Ok(svg)
+}
+
+/// inferno colours by name, so each function takes the activity that most of its time has.
+fn palette(profile: &Profile) -> PaletteMap {
+    let mut times = vec![BTreeMap::<Activity, Nanos>::new(); profile.functions.len()];
+    for (key, weight) in &profile.samples {
+        for line in profile.lines(key.stack) {
+            *times[usize::from(line.function)].entry(key.activity).or_default() += weight.cpu;
+        }
+    }
+    let mut palette = PaletteMap::default();
+    let mut paint = |name: &str, [r, g, b]: [u8; 3]| {
+        // Neighbours differ a little, so that their edges show.
+        let shade = (crc32fast::hash(name.as_bytes()) % 20) as u8;
+        palette.insert(name, Color { r: r - shade, g: g - shade, b: b - shade });
+    };
+    for ((_, function), times) in profile.functions.iter().zip(times) {
+        let activity =
+            times.into_iter().max_by_key(|(_, time)| *time).map(|(activity, _)| activity);
+        paint(&frame_name(&function.name), function_colour(function, activity.unwrap_or_default()));
+    }
+    paint("", MARKER_COLOUR);
+    palette
+}
+
+fn function_colour(function: &Function, activity: Activity) -> [u8; 3] {
+    if function.is_marker() {
+        MARKER_COLOUR
+    } else if function.is_kernel() && activity != Activity::Spin {
+        KERNEL_COLOUR
+    } else {
+        colour(activity)
+    }
+}

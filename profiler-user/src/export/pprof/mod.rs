@@ -1,0 +1,25 @@
+//! The recording: a gzipped pprof file. docs/formats.md describes it.
+
+mod proto;
+mod read;
+mod write;
+
+use std::borrow::Cow;
+
+pub use read::read;
+use serde::{Deserialize, Serialize};
+pub use write::encode;
+
+use crate::profile::{Info, Thread};
+
+const FORMAT: u32 = 1;
+const FORMAT_PREFIX: &str = "profd.format=";
+/// pprof's own tool does not print a comment that starts with `#`.
+const ACCOUNTS_PREFIX: &str = "#profd.accounts=";
+
+/// What pprof has no place for. A comment holds it as JSON.
+#[derive(Serialize, Deserialize)]
+struct Accounts<'a> {
+    info: Cow<'a, Info>,
+    threads: Cow<'a, [Thread]>,
+}

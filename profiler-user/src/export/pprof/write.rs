@@ -1,0 +1,129 @@
+use std::borrow::Cow;
+use std::io::Write as _;
+
+use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message as _;
+
+use super::{ACCOUNTS_PREFIX, Accounts, FORMAT, FORMAT_PREFIX, proto};
+use crate::clock::SECOND;
+use crate::profile::{Integrity, Label as _, Profile, SampleKey, Table, Weight};
+
+#[derive(Default)]
+struct Strings(Table<usize, Box<str>>);
+
+impl Strings {
+    fn add(&mut self, text: &str) -> u64 {
+        self.0.add_borrowed(text) as u64
+    }
+}
+
+/// pprof's ids start at 1.
+fn id(index: impl Into<usize>) -> u64 {
+    index.into() as u64 + 1
+}
+
+pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
+    let mut strings = Strings::default();
+    strings.add("");
+    let mut value_type =
+        |name, unit| proto::ValueType { name: strings.add(name), unit: strings.add(unit) };
+    let (count, cpu) = (value_type("samples", "count"), value_type("cpu", "nanoseconds"));
+    let accounts =
+        Accounts { info: Cow::Borrowed(&profile.info), threads: Cow::Borrowed(&profile.threads) };
+    let comments = [
+        format!("{FORMAT_PREFIX}{FORMAT}"),
+        format!("{ACCOUNTS_PREFIX}{}", serde_json::to_string(&accounts)?),
+    ];
+
+    let mut message = proto::Profile {
+        sample_types: vec![count, cpu],
+        default_sample_type: cpu.name,
+        period_type: Some(cpu),
+        period: SECOND.checked_div(profile.info.frequency.into()).unwrap_or(0),
+        time_nanos: profile.info.start,
+        duration_nanos: profile.info.duration,
+        comments: comments.iter().map(|comment| strings.add(comment)).collect(),
+        samples: profile
+            .samples
+            .iter()
+            .map(|(key, weight)| sample(profile, key, *weight, &mut strings))
+            .collect(),
+        ..Default::default()
+    };
+    add_code(profile, &mut message, &mut strings);
+    message.strings = strings.0.iter().map(|(_, text)| text.as_bytes().to_vec()).collect();
+
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(&message.encode_to_vec())?;
+    Ok(gzip.finish()?)
+}
+
+fn sample(
+    profile: &Profile,
+    key: &SampleKey,
+    weight: Weight,
+    strings: &mut Strings,
+) -> proto::Sample {
+    let thread = profile.thread(key.thread);
+    let (pid, tid) = (thread.pid.to_string(), thread.tid.to_string());
+    let mut labels = vec![
+        ("pid", &*pid),
+        ("tid", &tid),
+        ("process", &thread.process),
+        ("thread", &thread.name),
+        ("role", thread.role.name()),
+        ("stack", key.integrity.name()),
+        ("activity", key.activity.name()),
+        ("state", "running"),
+    ];
+    if let Integrity::Broken(reason) = key.integrity {
+        labels.push(("broken_by", reason.name()));
+    }
+    proto::Sample {
+        locations: profile.stacks[key.stack].iter().copied().map(id).collect(),
+        values: vec![weight.count, weight.cpu],
+        labels: labels
+            .into_iter()
+            .map(|(key, value)| proto::Label { key: strings.add(key), value: strings.add(value) })
+            .collect(),
+    }
+}
+
+fn add_code(profile: &Profile, message: &mut proto::Profile, strings: &mut Strings) {
+    for (index, binary) in profile.binaries.iter() {
+        // Without these flags, pprof would name the frames again from the files of its own machine.
+        message.mappings.push(proto::Mapping {
+            id: id(index),
+            memory_limit: 0,
+            file: strings.add(&binary.path),
+            build_id: strings.add(&binary.build_id),
+            has_functions: true,
+            has_files: true,
+            has_line_numbers: true,
+            has_inline_frames: true,
+        });
+    }
+    for (index, location) in profile.locations.iter() {
+        if let Some(binary) = location.binary {
+            let limit = &mut message.mappings[usize::from(binary)].memory_limit;
+            *limit = location.offset.saturating_add(1).max(*limit);
+        }
+        let lines = location
+            .lines
+            .iter()
+            .map(|line| proto::Line { function: id(line.function), number: line.number.into() });
+        let mapping = location.binary.map_or(0, id);
+        message.locations.push(proto::Location {
+            id: id(index),
+            mapping,
+            address: location.offset,
+            lines: lines.collect(),
+        });
+    }
+    for (index, function) in profile.functions.iter() {
+        let (name, file) = (strings.add(&function.name), strings.add(&function.file));
+        message.functions.push(proto::Function { id: id(index), name, file });
+    }
+}

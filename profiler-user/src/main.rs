@@ -1,0 +1,38 @@
+//! profd: docs/internals.md describes how the parts fit together.
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("profd runs on x86-64 Linux");
+
+mod analysis;
+mod capture;
+mod cli;
+mod clock;
+mod commands;
+mod elf;
+mod export;
+mod logging;
+mod pipeline;
+mod process;
+mod profile;
+mod serve;
+mod sudo;
+mod symbols;
+mod text;
+mod ui;
+mod unwind;
+mod x86_64;
+
+use std::process::ExitCode;
+
+use x86_64 as arch;
+
+fn main() -> ExitCode {
+    let arguments = cli::parse();
+    logging::init(arguments.verbose);
+    commands::run(arguments).unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        error
+            .downcast_ref::<commands::CannotStart>()
+            .map_or(ExitCode::FAILURE, |failure| failure.status.into())
+    })
+}

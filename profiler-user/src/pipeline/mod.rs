@@ -1,0 +1,198 @@
+//! Runs the stages of a recording, each on its own thread:
+//!
+//! ```text
+//! kernel -> track (drain, thread accounts) -> unwind -> collect (names, the profile)
+//! ```
+//!
+//! Only the first keeps pace with the kernel, and it reads no target's file. If a later one falls
+//! far behind, samples are dropped and counted.
+
+mod collect;
+mod names;
+mod track;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use anyhow::{Context as _, Result};
+use tokio::sync::{Notify, oneshot};
+
+use self::collect::Collector;
+use self::track::Tracker;
+use crate::capture::{Drain, Programs, Tables, Waker};
+use crate::clock::{self, Nanos, SECOND};
+use crate::process::Ledger;
+use crate::profile::{Info, Profile, Thread};
+use crate::serve::Metrics;
+use crate::unwind::{Batch, Unwinder, Update};
+
+/// How often the stages let go of what they no longer need.
+const TIDY_INTERVAL: Nanos = 5 * SECOND;
+/// Batches that may wait to be named.
+const MAX_BATCHES: usize = 1024;
+
+/// What the stages and the HTTP server share. Nobody holds it while reading a file.
+pub struct Live {
+    pub ledger: Ledger,
+    pub metrics: Metrics,
+}
+
+#[derive(Clone)]
+pub struct Shared(Arc<Mutex<Live>>);
+
+impl Shared {
+    pub fn lock(&self) -> MutexGuard<'_, Live> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Asks for a profile. It travels down the stages behind the samples that it is to hold.
+struct Snapshot {
+    span: Span,
+    reply: oneshot::Sender<Profile>,
+    /// The first stage fills these in.
+    info: Info,
+    threads: Vec<Thread>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Span {
+    /// Since the last such snapshot.
+    Recent,
+    /// All of the recording, which ends.
+    Whole,
+}
+
+enum Request {
+    Refresh(oneshot::Sender<()>),
+    Snapshot(Span, oneshot::Sender<Profile>),
+}
+
+enum Message<T> {
+    Data(T),
+    Snapshot(Snapshot),
+}
+
+pub struct Settings {
+    pub frequency: u32,
+    pub metrics: Metrics,
+}
+
+/// A recording that is under way.
+#[derive(Clone)]
+pub struct Recording {
+    pub shared: Shared,
+    requests: Sender<Request>,
+    waker: Waker,
+    targets_ended: Arc<Notify>,
+}
+
+impl Recording {
+    /// `follow` names the targets. It runs once their every event would be seen.
+    pub fn start(
+        settings: Settings,
+        follow: impl FnOnce(&mut Programs) -> Result<()>,
+    ) -> Result<Self> {
+        let mut programs = Programs::load()?;
+        let drain = Drain::new(&mut programs)?;
+        let unwinder = Unwinder::new(Tables::new(&mut programs)?);
+        follow(&mut programs)?;
+
+        let (requests, request_receiver) = mpsc::channel();
+        let (updates, update_receiver) = mpsc::channel();
+        let (batches, batch_receiver) = mpsc::sync_channel(MAX_BATCHES);
+        let backlog = Arc::new(AtomicUsize::new(0));
+        let live = Live { ledger: Ledger::default(), metrics: settings.metrics };
+        let recording = Self {
+            shared: Shared(Arc::new(Mutex::new(live))),
+            requests,
+            waker: drain.waker(),
+            targets_ended: Arc::default(),
+        };
+
+        let collector = Collector::new(recording.shared.clone(), settings.frequency);
+        let mut tracker = Tracker::new(programs, drain, &recording, updates, backlog.clone());
+        spawn("collect", move || collector.run(&batch_receiver))?;
+        spawn("unwind", move || unwind(unwinder, &update_receiver, &batches, &backlog))?;
+        tracker.start_sampling(settings.frequency)?;
+        spawn("track", move || tracker.run(&request_receiver))?;
+        Ok(recording)
+    }
+
+    /// Brings the threads' accounts and the metrics up to date.
+    pub async fn refresh(&self) -> Result<()> {
+        self.ask(Request::Refresh).await
+    }
+
+    /// What has happened since the last call.
+    pub async fn recent(&self) -> Result<Profile> {
+        self.ask(|reply| Request::Snapshot(Span::Recent, reply)).await
+    }
+
+    pub async fn finish(&self) -> Result<Profile> {
+        self.ask(|reply| Request::Snapshot(Span::Whole, reply)).await
+    }
+
+    /// Waits until no thread of any target is left.
+    pub async fn targets_ended(&self) {
+        self.targets_ended.notified().await;
+    }
+
+    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.requests.send(request(reply));
+        self.waker.wake();
+        answer.await.context("the recording has stopped")
+    }
+}
+
+fn spawn(name: &str, stage: impl FnOnce() + Send + 'static) -> Result<()> {
+    thread::Builder::new().name(name.into()).spawn(stage).map(drop).context("cannot start a thread")
+}
+
+fn unwind(
+    mut unwinder: Unwinder,
+    updates: &Receiver<Message<Vec<Update>>>,
+    batches: &SyncSender<Message<Batch>>,
+    backlog: &AtomicUsize,
+) {
+    let mut tidy = Interval::new(TIDY_INTERVAL);
+    for message in updates {
+        let next = match message {
+            Message::Snapshot(snapshot) => Message::Snapshot(snapshot),
+            Message::Data(updates) => {
+                backlog.fetch_sub(updates.iter().map(Update::bytes).sum(), Ordering::Relaxed);
+                updates.into_iter().for_each(|update| unwinder.apply(update));
+                Message::Data(unwinder.take_batch())
+            }
+        };
+        if batches.send(next).is_err() {
+            return;
+        }
+        if tidy.is_due() {
+            unwinder.tidy(clock::now());
+        }
+    }
+}
+
+/// For chores that a stage does between other work.
+struct Interval {
+    length: Nanos,
+    next: Nanos,
+}
+
+impl Interval {
+    fn new(length: Nanos) -> Self {
+        Self { length, next: clock::now() + length }
+    }
+
+    fn is_due(&mut self) -> bool {
+        let due = clock::now() >= self.next;
+        if due {
+            *self = Self::new(self.length);
+        }
+        due
+    }
+}

@@ -1,0 +1,81 @@
+//! Gives each frame its location in the profile, naming it the first time that it is seen.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::process::{Module, ModuleId};
+use crate::profile::{Binary, KERNEL, LocationId, Profile, SourceLine};
+use crate::symbols::{KernelSymbols, Symbolizer};
+use crate::text::{Name, clean, hex};
+use crate::unwind::{Batch, Frame, Sample};
+
+#[derive(Default)]
+pub struct Names {
+    symbolizer: Symbolizer,
+    kernel_symbols: OnceLock<KernelSymbols>,
+    modules: HashMap<ModuleId, Weak<Module>>,
+    frames: HashMap<Frame, LocationId>,
+    kernel_frames: HashMap<u64, LocationId>,
+}
+
+impl Names {
+    /// Names the frames of `batch` that are new.
+    pub fn learn(&mut self, profile: &mut Profile, batch: &Batch) {
+        let mut new: HashMap<ModuleId, HashSet<u64>> = HashMap::default();
+        for frame in batch
+            .samples
+            .iter()
+            .flat_map(|sample| &sample.frames)
+            .filter(|frame| !self.frames.contains_key(frame))
+        {
+            new.entry(frame.module).or_default().insert(frame.offset);
+        }
+        for (id, offsets) in new {
+            let (module, offsets) = (&batch.modules[&id], Vec::from_iter(offsets));
+            self.modules.insert(id, Arc::downgrade(module));
+            let names = self.symbolizer.name(module, &offsets);
+            let build_id = module.elf().map(|elf| hex(&elf.build_id)).unwrap_or_default();
+            let binary = Binary { path: module.name.clone(), build_id: build_id.into() };
+            for (offset, lines) in offsets.into_iter().zip(names) {
+                let stored_offset = if module.is_anonymous { 0 } else { offset };
+                self.frames.insert(
+                    Frame { module: id, offset },
+                    profile.add_location(Some(binary.clone()), stored_offset, lines),
+                );
+            }
+        }
+    }
+
+    /// The locations of a sample whose batch has been learnt, innermost first.
+    pub fn locate(
+        &mut self,
+        profile: &mut Profile,
+        sample: &Sample,
+        locations: &mut Vec<LocationId>,
+    ) {
+        for (depth, address) in sample.kernel_frames.iter().enumerate() {
+            let lookup = address.wrapping_sub((depth > 0).into());
+            locations.push(*self.kernel_frames.entry(lookup).or_insert_with(|| {
+                let name = self.kernel_symbols.get_or_init(KernelSymbols::read).name(lookup);
+                let binary = Binary { path: KERNEL.into(), build_id: Name::default() };
+                // With no offset, which would give away where the kernel is loaded.
+                profile.add_location(
+                    Some(binary),
+                    0,
+                    [SourceLine::named(name.map_or_else(|| KERNEL.into(), clean))],
+                )
+            }));
+        }
+        locations.extend(sample.frames.iter().map(|frame| self.frames[frame]));
+    }
+
+    pub fn tidy(&mut self) {
+        let known = self.modules.len();
+        self.modules.retain(|_, module| module.strong_count() > 0);
+        if self.modules.len() < known {
+            self.frames.retain(|frame, _| self.modules.contains_key(&frame.module));
+            self.symbolizer.tidy();
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Opens the files that targets map, once each, and keeps them open in case they are deleted.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Write as _;
+use std::os::fd::{AsRawFd as _, OwnedFd};
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::{FileExt as _, MetadataExt as _};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+use rustix::fs::{AtFlags, MemfdFlags, Mode, OFlags, ResolveFlags, StatxFlags};
+
+use super::Module;
+use crate::capture::Region;
+use crate::clock::{Nanos, SECOND};
+use crate::text::clean;
+
+/// A program that is run again and again is not parsed each time.
+const KEEP_UNUSED_FOR: Nanos = 30 * SECOND;
+const MAX_UNUSED: usize = 256;
+const VDSO: &[u8] = b"[vdso]";
+
+/// The root folder of a process, which may be a container's.
+pub struct Root(OwnedFd);
+
+impl Root {
+    /// No link can lead out of the root.
+    pub fn open(&self, path: &Path) -> Option<File> {
+        let (flags, inside) =
+            (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS);
+        reopen(&rustix::fs::openat2(&self.0, path, flags, Mode::empty(), inside).ok()?)
+    }
+}
+
+/// Opening a FIFO would block and opening a device could act, so the kind is checked first.
+pub fn open_regular(path: impl AsRef<Path>) -> Option<File> {
+    reopen(&rustix::fs::open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?)
+}
+
+fn reopen(handle: &OwnedFd) -> Option<File> {
+    let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    // Without NONBLOCK, the file's owner could hold the open up with a lease.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
+    rustix::fs::open(path, flags, Mode::empty()).ok().map(File::from)
+}
+
+#[derive(Default)]
+pub struct Files {
+    /// By device and inode, with when each was last in use.
+    modules: HashMap<(u64, u64), (Arc<Module>, Nanos)>,
+    /// By mount and inode.
+    roots: HashMap<(u64, u64), Weak<Root>>,
+    vdso: Option<Arc<Module>>,
+}
+
+impl Files {
+    pub fn root(&mut self, tid: u32) -> Option<Arc<Root>> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = rustix::fs::open(format!("/proc/{tid}/root"), flags, Mode::empty()).ok()?;
+        let status = rustix::fs::statx(
+            &folder,
+            "",
+            AtFlags::EMPTY_PATH,
+            StatxFlags::INO | StatxFlags::MNT_ID,
+        )
+        .ok()?;
+        let known = self.roots.entry((status.stx_mnt_id, status.stx_ino)).or_default();
+        let root = known.upgrade().unwrap_or_else(|| Arc::new(Root(folder)));
+        *known = Arc::downgrade(&root);
+        Some(root)
+    }
+
+    /// The module that a region maps; none if it is anonymous memory.
+    pub fn module(
+        &mut self,
+        region: &Region,
+        root: Option<&Arc<Root>>,
+        now: Nanos,
+    ) -> Option<Arc<Module>> {
+        if region.path == VDSO {
+            let module = || own_vdso().unwrap_or_else(|| Module::unreadable(clean(VDSO)));
+            return Some(self.vdso.get_or_insert_with(|| Arc::new(module())).clone());
+        }
+        if region.inode == 0 {
+            return None;
+        }
+        let key = (region.device, region.inode);
+        if let Some((module, used)) = self.modules.get_mut(&key)
+            && module.is_current()
+        {
+            *used = now;
+            return Some(module.clone());
+        }
+        let path = region.path.strip_suffix(b" (deleted)").unwrap_or(&region.path);
+        let module = match open_mapped(region, Path::new(OsStr::from_bytes(path)), root) {
+            // Some JIT compilers map their code twice, through a file in memory.
+            Some(file) if !is_elf(&file) => return None,
+            Some(file) => {
+                Module::from_file(file, PathBuf::from(OsStr::from_bytes(path)), root.cloned())
+            }
+            None => {
+                tracing::debug!("cannot open {}, which thread {} mapped", clean(path), region.tid);
+                Module::unreadable(clean(path))
+            }
+        };
+        Some(self.modules.entry(key).insert_entry((Arc::new(module), now)).get().0.clone())
+    }
+
+    /// Closes the files that no process has mapped for a while.
+    pub fn close_unused(&mut self, now: Nanos) {
+        let mut unused = Vec::new();
+        for (key, (module, used)) in &mut self.modules {
+            if Arc::strong_count(module) > 1 {
+                *used = now;
+            } else {
+                unused.push((now.saturating_sub(*used), *key));
+            }
+        }
+        unused.sort_unstable();
+        for (rank, (age, key)) in unused.into_iter().enumerate() {
+            if age > KEEP_UNUSED_FOR || rank >= MAX_UNUSED {
+                self.modules.remove(&key);
+            }
+        }
+        self.roots.retain(|_, root| root.strong_count() > 0);
+    }
+}
+
+fn is_elf(file: &File) -> bool {
+    let mut magic = [0; 4];
+    file.read_exact_at(&mut magic, 0).is_ok() && magic == object::elf::ELFMAG
+}
+
+/// Opens the very file that was mapped, or none: the path may lead to another by now.
+fn open_mapped(region: &Region, path: &Path, root: Option<&Arc<Root>>) -> Option<File> {
+    let identity = |file: &File| {
+        file.metadata().map(|metadata| (metadata.dev(), metadata.ino())).unwrap_or_default()
+    };
+    let has_inode = |file: &File| identity(file).1 == region.inode;
+    let link = format!("/proc/{}/map_files/{:x}-{:x}", region.tid, region.start, region.end);
+    // For a file of overlayfs, the record can describe the file beneath.
+    let is_overlay = |file: &File| {
+        identity(file).0 != region.device
+            && fs::read_link(&link)
+                .is_ok_and(|target| target.ends_with(path.file_name().unwrap_or_default()))
+    };
+    open_regular(&link)
+        .filter(|file| has_inode(file) || is_overlay(file))
+        .or_else(|| root?.open(path).filter(has_inode))
+        .or_else(|| {
+            open_regular(path).filter(|file| identity(file) == (region.device, region.inode))
+        })
+}
+
+/// Every 64-bit process has the same vDSO, so profd's own serves for all.
+fn own_vdso() -> Option<Module> {
+    let region = read_regions(std::process::id()).into_iter().find(|region| region.path == VDSO)?;
+    // SAFETY: the kernel maps the vDSO readable, for the life of the process.
+    let image = unsafe {
+        std::slice::from_raw_parts(region.start as *const u8, (region.end - region.start) as usize)
+    };
+    let mut file = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
+    file.write_all(image).ok()?;
+    Some(Module::from_file(file, OsStr::from_bytes(VDSO).into(), None))
+}
+
+/// The executable mappings of a process, or none if it has ended.
+pub fn read_regions(pid: u32) -> Vec<Region> {
+    let of_thread = |tid: u32| {
+        let maps = fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty())?;
+        Some(maps.split(|byte| *byte == b'\n').filter_map(|line| parse_region(tid, line)).collect())
+    };
+    // A main thread that has exited shows no mappings, though its process lives on.
+    let of_any_thread = || {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?;
+        threads
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .find_map(of_thread)
+    };
+    of_thread(pid).or_else(of_any_thread).unwrap_or_default()
+}
+
+/// The procfs crate would reject the whole file for one path that is not UTF-8.
+fn parse_region(tid: u32, line: &[u8]) -> Option<Region> {
+    let mut fields = line.splitn(6, |byte| *byte == b' ');
+    let mut field = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = field()?.split_once('-')?;
+    field().filter(|permissions| permissions.contains('x'))?;
+    let offset = hex(field()?)?;
+    let (major, minor) = field()?.split_once(':')?;
+    Some(Region {
+        tid,
+        start: hex(start)?,
+        end: hex(end)?,
+        offset,
+        device: rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32),
+        inode: field()?.parse().ok()?,
+        path: fields.next().unwrap_or_default().trim_ascii_start().to_vec(),
+    })
+}

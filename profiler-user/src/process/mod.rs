@@ -1,0 +1,12 @@
+//! What the targets consist of: their threads and what those have used, their mappings, their files.
+
+mod files;
+mod ledger;
+mod module;
+mod space;
+mod usage;
+
+pub use files::{Files, Root, open_regular, read_regions};
+pub use ledger::{Ledger, ProcessChange, ProcessId};
+pub use module::{Module, ModuleFile, ModuleId};
+pub use space::{AddressSpace, Mapping};

@@ -1,0 +1,89 @@
+//! A body of code that processes map: usually a file.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt as _;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::Root;
+use crate::elf::Elf;
+use crate::text::{Name, clean};
+
+/// Never used again, so rules that the kernel still holds for a dropped module do no harm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ModuleId(pub u32);
+
+pub struct Module {
+    pub id: ModuleId,
+    /// Its path as its process sees it, or a name in brackets.
+    pub name: Name,
+    pub file: Option<ModuleFile>,
+    /// It is memory that no file backs, as a JIT compiler's is. Its offsets are its addresses.
+    pub is_anonymous: bool,
+    elf: OnceLock<Option<Elf>>,
+}
+
+pub struct ModuleFile {
+    pub file: File,
+    pub path: PathBuf,
+    /// Where `path` and the debug files are looked up.
+    pub root: Option<Arc<Root>>,
+    version: Option<Version>,
+}
+
+/// The size and the time of the last change.
+type Version = (u64, i64, i64);
+
+fn version(file: &File) -> Option<Version> {
+    file.metadata().ok().map(|metadata| (metadata.size(), metadata.mtime(), metadata.mtime_nsec()))
+}
+
+impl Module {
+    pub fn from_file(file: File, path: PathBuf, root: Option<Arc<Root>>) -> Self {
+        let name = clean(path.as_os_str().as_encoded_bytes());
+        Self {
+            file: Some(ModuleFile { version: version(&file), file, path, root }),
+            ..Self::unreadable(name)
+        }
+    }
+
+    pub fn anonymous() -> Self {
+        Self { is_anonymous: true, ..Self::unreadable("[anonymous]".into()) }
+    }
+
+    pub fn unreadable(name: Name) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let id = ModuleId(NEXT.fetch_add(1, Ordering::Relaxed));
+        Self { id, name, file: None, is_anonymous: false, elf: OnceLock::new() }
+    }
+
+    /// Parsed on first use, since most mapped files never show in a sample.
+    pub fn elf(&self) -> Option<&Elf> {
+        let parse = || {
+            let file = &self.file.as_ref().filter(|_| !self.was_overwritten())?.file;
+            Elf::map(file)
+                .inspect_err(|error| {
+                    tracing::warn!("{}: {error:#}; its code stays unnamed", self.name)
+                })
+                .ok()
+        };
+        self.elf.get_or_init(parse).as_ref()
+    }
+
+    /// Whether the file has been written to in place, so that it no longer holds the code that ran.
+    pub fn was_overwritten(&self) -> bool {
+        let Some(file) = &self.file else { return false };
+        let now = version(&file.file);
+        let only_touched = || {
+            let same_size = now.map(|version| version.0) == file.version.map(|version| version.0);
+            same_size && self.elf.get().and_then(Option::as_ref).is_none_or(Elf::keeps_its_build_id)
+        };
+        now != file.version && !only_touched()
+    }
+
+    /// Whether a process that maps the file now runs the code that this module describes.
+    pub(super) fn is_current(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| version(&file.file) == file.version)
+    }
+}

@@ -1,0 +1,196 @@
+//! A profile as plain data. Every view and every output reads this, live or from a file.
+
+mod info;
+mod labels;
+mod merge;
+mod table;
+mod thread;
+
+use std::ops::AddAssign;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+pub use self::info::Info;
+pub use self::labels::{Activity, Integrity, Label, Role};
+pub use self::merge::{Importer, merge};
+pub use self::table::{BinaryId, FunctionId, LocationId, StackId, Table, ThreadId};
+pub use self::thread::{Thread, Usage};
+use crate::clock::Nanos;
+use crate::text::{Name, base_name};
+
+/// The frames that profd adds.
+pub mod marker {
+    pub const CUT: &str = "[cut]";
+    pub const BROKEN: &str = "[broken]";
+}
+
+/// The module of the kernel's functions.
+pub const KERNEL: &str = "[kernel]";
+
+#[derive(Clone, Default)]
+pub struct Profile {
+    pub info: Info,
+    pub threads: Vec<Thread>,
+    pub binaries: Table<BinaryId, Binary>,
+    pub functions: Table<FunctionId, Function>,
+    pub locations: Table<LocationId, Location>,
+    /// Each is innermost first.
+    pub stacks: Table<StackId, Box<[LocationId]>>,
+    pub samples: Samples,
+}
+
+pub type Samples = IndexMap<SampleKey, Weight, RandomState>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Binary {
+    pub path: Name,
+    /// In hexadecimal, or empty.
+    pub build_id: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub name: Name,
+    /// The file name of its binary; empty for a marker.
+    pub module: Name,
+    /// Its source file, or empty.
+    pub file: Name,
+}
+
+impl Function {
+    /// Whether its name is only its place: `libfoo.so+0x1a20`.
+    pub fn is_unnamed(&self) -> bool {
+        !self.module.is_empty()
+            && self
+                .name
+                .strip_prefix(&*self.module)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with("+0x"))
+    }
+
+    pub fn is_marker(&self) -> bool {
+        self.module.is_empty()
+    }
+
+    pub fn is_kernel(&self) -> bool {
+        &*self.module == KERNEL
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub binary: Option<BinaryId>,
+    /// In the binary's file; 0 where there is no file.
+    pub offset: u64,
+    /// Innermost first: all but the last were inlined. Never empty.
+    pub lines: Box<[Line]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub function: FunctionId,
+    /// 0 if it is unknown.
+    pub number: u32,
+}
+
+/// A line by its names, before it is entered into a profile.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceLine {
+    pub function: Name,
+    pub file: Name,
+    pub number: u32,
+}
+
+impl SourceLine {
+    pub fn named(function: impl Into<Name>) -> Self {
+        Self { function: function.into(), file: Name::default(), number: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SampleKey {
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub integrity: Integrity,
+    pub activity: Activity,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    pub count: u64,
+    pub cpu: Nanos,
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.cpu = self.cpu.saturating_add(other.cpu);
+    }
+}
+
+impl Profile {
+    pub fn add_sample(&mut self, key: SampleKey, weight: Weight) {
+        *self.samples.entry(key).or_default() += weight;
+    }
+
+    pub fn add_location(
+        &mut self,
+        binary: Option<Binary>,
+        offset: u64,
+        lines: impl IntoIterator<Item = SourceLine>,
+    ) -> LocationId {
+        let module =
+            binary.as_ref().map(|binary| Name::from(base_name(&binary.path))).unwrap_or_default();
+        let lines = lines.into_iter().map(|line| Line {
+            function: self.functions.add(Function {
+                name: line.function,
+                module: module.clone(),
+                file: line.file,
+            }),
+            number: line.number,
+        });
+        let location = Location {
+            lines: lines.collect(),
+            offset,
+            binary: binary.map(|binary| self.binaries.add(binary)),
+        };
+        self.locations.add(location)
+    }
+
+    pub fn marker(&mut self, name: &str) -> LocationId {
+        self.add_location(None, 0, [SourceLine::named(name)])
+    }
+
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.0 as usize]
+    }
+
+    /// A stack's lines with inlined calls spelt out, innermost first.
+    pub fn lines(&self, stack: StackId) -> impl DoubleEndedIterator<Item = Line> {
+        self.stacks[stack]
+            .iter()
+            .flat_map(|location| self.locations[*location].lines.iter().copied())
+    }
+
+    /// A stack's functions, innermost first.
+    pub fn calls(&self, stack: StackId) -> impl DoubleEndedIterator<Item = &Function> {
+        self.lines(stack).map(|line| &self.functions[line.function])
+    }
+
+    /// The weight of the samples that `include` picks.
+    pub fn total(&self, include: impl Fn(&SampleKey) -> bool) -> Weight {
+        let mut total = Weight::default();
+        self.samples
+            .iter()
+            .filter(|(key, _)| include(key))
+            .for_each(|(_, weight)| total += *weight);
+        total
+    }
+
+    /// The kernel's account of all threads.
+    pub fn usage(&self) -> Usage {
+        let mut total = Usage::default();
+        self.threads.iter().for_each(|thread| total += thread.usage);
+        total
+    }
+}

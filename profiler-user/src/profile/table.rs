@@ -1,0 +1,71 @@
+//! Tables that hold each value once, and the ids that index them.
+
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::ops::Index;
+
+use foldhash::fast::RandomState;
+use indexmap::{Equivalent, IndexSet};
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl From<usize> for $name {
+            fn from(index: usize) -> Self {
+                Self(index as u32)
+            }
+        }
+
+        impl From<$name> for usize {
+            fn from(id: $name) -> Self {
+                id.0 as usize
+            }
+        }
+    )*};
+}
+
+ids!(BinaryId, FunctionId, LocationId, StackId, ThreadId);
+
+#[derive(Clone)]
+pub struct Table<Id, T> {
+    values: IndexSet<T, RandomState>,
+    id: PhantomData<Id>,
+}
+
+impl<Id, T> Default for Table<Id, T> {
+    fn default() -> Self {
+        Self { values: IndexSet::default(), id: PhantomData }
+    }
+}
+
+impl<Id: From<usize>, T: Hash + Eq> Table<Id, T> {
+    pub fn add(&mut self, value: T) -> Id {
+        self.values.insert_full(value).0.into()
+    }
+
+    /// Makes an owned value only if it is new.
+    pub fn add_borrowed<'a, Q: Hash + Equivalent<T> + ?Sized>(&mut self, value: &'a Q) -> Id
+    where
+        T: From<&'a Q>,
+    {
+        self.values.get_index_of(value).map_or_else(|| self.add(value.into()), Id::from)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
+        self.values.iter().enumerate().map(|(index, value)| (index.into(), value))
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+}
+
+impl<Id: Into<usize>, T> Index<Id> for Table<Id, T> {
+    type Output = T;
+
+    fn index(&self, id: Id) -> &T {
+        &self.values[id.into()]
+    }
+}

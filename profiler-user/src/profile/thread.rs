@@ -1,0 +1,61 @@
+//! A thread, with the kernel's account of it. A recording stores it as it is, so fields are only added.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use super::Role;
+use crate::clock::Nanos;
+use crate::text::Name;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub process: Name,
+    pub name: Name,
+    pub role: Role,
+    pub usage: Usage,
+    /// How much of the recording it lived through.
+    pub lifetime: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub user: Nanos,
+    pub system: Nanos,
+    /// Waiting for a CPU.
+    pub runnable: Nanos,
+}
+
+impl Thread {
+    pub fn blocked(&self) -> Nanos {
+        self.lifetime.saturating_sub(self.usage.cpu()).saturating_sub(self.usage.runnable)
+    }
+
+    /// The account of the time after `earlier` was taken.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let usage = Usage {
+            user: self.usage.user.saturating_sub(earlier.usage.user),
+            system: self.usage.system.saturating_sub(earlier.usage.system),
+            runnable: self.usage.runnable.saturating_sub(earlier.usage.runnable),
+        };
+        Self { usage, lifetime: self.lifetime.saturating_sub(earlier.lifetime), ..self.clone() }
+    }
+}
+
+impl Usage {
+    pub fn cpu(&self) -> Nanos {
+        self.user.saturating_add(self.system)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.user = self.user.saturating_add(other.user);
+        self.system = self.system.saturating_add(other.system);
+        self.runnable = self.runnable.saturating_add(other.runnable);
+    }
+}

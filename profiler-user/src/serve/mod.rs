@@ -1,0 +1,74 @@
+//! The HTTP server.
+
+mod metrics;
+mod own_process;
+mod series;
+
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use prometheus::{TEXT_FORMAT, TextEncoder};
+use tokio::net::TcpListener;
+
+pub use self::metrics::Metrics;
+use crate::pipeline::Recording;
+
+const DEFAULT_PORT: u16 = 9747;
+/// After this, a scrape is answered with the accounts as they stand.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Binds `address`, or else the default port, or else any free one.
+pub async fn listen(address: Option<SocketAddr>) -> Result<TcpListener> {
+    if let Some(address) = address {
+        let advice = "choose another address with --listen, or use --no-listen";
+        return TcpListener::bind(address)
+            .await
+            .map_err(|error| anyhow::anyhow!("cannot listen on {address} ({error}): {advice}"));
+    }
+    let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, DEFAULT_PORT)).await {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => {
+            tracing::info!("port {DEFAULT_PORT} is taken, so the metrics are on a free one");
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await
+        }
+        result => result,
+    };
+    listener.context("cannot listen on the loopback address: use --listen or --no-listen")
+}
+
+pub async fn serve(listener: TcpListener, recording: Recording) {
+    let routes = Router::new().route("/metrics", get(metrics)).route("/healthz", get(health));
+    if let Err(error) = axum::serve(listener, routes.with_state(recording)).await {
+        tracing::warn!("the HTTP server has stopped: {error}");
+    }
+}
+
+async fn is_fresh(recording: &Recording) -> bool {
+    matches!(tokio::time::timeout(REFRESH_TIMEOUT, recording.refresh()).await, Ok(Ok(())))
+}
+
+async fn health(State(recording): State<Recording>) -> (StatusCode, &'static str) {
+    if is_fresh(&recording).await {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not sampling\n")
+    }
+}
+
+async fn metrics(State(recording): State<Recording>) -> Response {
+    is_fresh(&recording).await;
+    let mut families = recording.shared.lock().metrics.collect();
+    families.extend(own_process::collect());
+    families.retain(|family| !family.get_metric().is_empty());
+    match TextEncoder::new().encode_to_string(&families) {
+        Ok(text) => ([(header::CONTENT_TYPE, format!("{TEXT_FORMAT}; charset=utf-8"))], text)
+            .into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}

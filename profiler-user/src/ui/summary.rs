@@ -1,0 +1,144 @@
+//! The closing summary, and the thread table that is printed while recording.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::columns::{table, wrap};
+use super::{percent, seconds, views};
+use crate::analysis::{ThreadTimes, thread_times};
+use crate::clock::share;
+use crate::profile::{Integrity, Label as _, Profile, Thread};
+use crate::text::{count, fit};
+
+const THREAD_ROWS: usize = 8;
+const FUNCTION_ROWS: usize = 6;
+/// Prose is hard to read in longer lines.
+const PROSE_WIDTH: usize = 100;
+
+pub fn summary(profile: &Profile, width: usize) -> String {
+    let prose = |text: &str| wrap(text, "", width.min(PROSE_WIDTH));
+    let mut parts =
+        vec![prose(&headline(profile)), thread_table(&thread_times(profile), THREAD_ROWS, width)];
+    if !profile.samples.is_empty() {
+        parts.push(views::flat(profile, FUNCTION_ROWS, 1, width));
+    }
+    parts.push(prose(&coverage(profile)));
+    parts.join("\n")
+}
+
+/// For a profile of the last few seconds.
+pub fn progress(profile: &Profile, width: usize) -> String {
+    let mut threads = thread_times(profile);
+    threads.retain(|times| times.thread.lifetime > 0 || times.thread.usage.cpu() > 0);
+    let (wall, cpu) = (seconds(profile.info.duration), seconds(profile.usage().cpu()));
+    format!(
+        "\nThe last {wall} s: {cpu} s of CPU time.\n{}",
+        thread_table(&threads, THREAD_ROWS, width)
+    )
+}
+
+fn headline(profile: &Profile) -> String {
+    let processes: BTreeSet<_> = profile.threads.iter().map(|thread| thread.pid).collect();
+    let subject = match profile.threads.last() {
+        Some(thread) if processes.len() == 1 => format!("{} (pid {})", thread.process, thread.pid),
+        _ => count(processes.len(), "process"),
+    };
+    let (cpu, wall) = (profile.usage().cpu(), profile.info.duration);
+    let threads = count(profile.threads.len(), "thread");
+    let cores = share(cpu, wall);
+    format!(
+        "{subject}: {} s on the clock, {} s of CPU time. CPU time is the sum over {threads}, which kept {cores:.2} cores busy on average.",
+        seconds(wall),
+        seconds(cpu)
+    )
+}
+
+pub(super) fn thread_table(threads: &[ThreadTimes<'_>], most: usize, width: usize) -> String {
+    let account = |thread: &Thread| {
+        let usage = thread.usage;
+        [usage.cpu(), usage.user, usage.system, usage.runnable, thread.blocked()].map(seconds)
+    };
+    let several_programs =
+        threads.iter().any(|times| times.thread.process != threads[0].thread.process);
+    let (shown, rest) =
+        threads.split_at(if threads.len() > most { most - 1 } else { threads.len() });
+    let mut rows = Vec::new();
+    for times in shown {
+        let thread = times.thread;
+        let name = if several_programs && thread.name != thread.process {
+            format!("{}/{}", thread.process, thread.name)
+        } else {
+            thread.name.to_string()
+        };
+        let mut row =
+            vec![thread.tid.to_string(), fit(&name, width / 6), thread.role.name().to_owned()];
+        row.extend(account(thread));
+        row.push(hottest(times));
+        rows.push(row);
+    }
+    if !rest.is_empty() {
+        let mut sum = Thread::default();
+        for times in rest {
+            sum.usage += times.thread.usage;
+            sum.lifetime = sum.lifetime.saturating_add(times.thread.lifetime);
+        }
+        let label = [String::new(), format!("{} more", rest.len()), String::new()];
+        rows.push(label.into_iter().chain(account(&sum)).chain([String::new()]).collect());
+    }
+    table(
+        &[">TID", "THREAD", "ROLE", ">CPU s", ">USER", ">SYS", ">CPU WAIT", ">BLOCKED", "HOTTEST"],
+        &rows,
+        width,
+    )
+}
+
+fn hottest(times: &ThreadTimes<'_>) -> String {
+    let shares = times
+        .functions
+        .iter()
+        .map(|(function, time)| (&function.name, share(*time, times.sampled)));
+    let notable = shares
+        .enumerate()
+        .take_while(|(rank, (_, share))| *rank == 0 || *rank < 3 && *share >= 0.05);
+    notable
+        .map(|(_, (name, share))| format!("{:.0}% {name}", share * 100.0))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn coverage(profile: &Profile) -> String {
+    let (all, info) = (profile.total(|_| true), &profile.info);
+    if all.count == 0 {
+        return if info.is_partial {
+            "No sample passes the filters."
+        } else {
+            "No samples: the threads were hardly ever on a CPU."
+        }
+        .to_owned();
+    }
+    let verb = if info.is_partial { "pass the filters, and stand for" } else { "explain" };
+    let explained = percent(share(all.cpu, profile.usage().cpu()));
+    let whole =
+        percent(share(profile.total(|key| key.integrity == Integrity::Complete).count, all.count));
+
+    let mut flaws: BTreeMap<String, u64> = BTreeMap::new();
+    for (key, weight) in &profile.samples {
+        match key.integrity {
+            Integrity::Complete => {}
+            Integrity::Cut => *flaws.entry("cut".to_owned()).or_default() += weight.count,
+            Integrity::Broken(reason) => {
+                *flaws.entry(format!("broken by {}", reason.name())).or_default() += weight.count
+            }
+        }
+    }
+    let flaws: Vec<_> = flaws.iter().map(|(flaw, count)| format!("{count} {flaw}")).collect();
+    let flaws = if flaws.is_empty() { String::new() } else { format!(" ({})", flaws.join(", ")) };
+    let lost = match info.lost_samples() {
+        0 => String::new(),
+        lost => format!(" Another {lost} were lost, because profd fell behind."),
+    };
+    format!(
+        "{} at {} Hz {verb} {explained} of the CPU time; {whole} of the stacks are whole{flaws}.{lost}",
+        count(all.count, "sample"),
+        info.frequency
+    )
+}

@@ -1,0 +1,81 @@
+//! Keeps the kernel's copy of one process's hot mappings.
+
+use anyhow::Result;
+use profd_common::records::{ImageId, SampleRecord};
+use profd_common::tables::{MAX_MAPPINGS, MappingEntry};
+
+use crate::capture::Tables;
+use crate::clock::{self, Nanos, SECOND};
+use crate::process::{AddressSpace, Mapping};
+
+/// The kernel hears late of a replaced mapping, so code that keeps changing is left to the daemon.
+const SETTLING_TIME: Nanos = 2 * SECOND;
+
+#[derive(Default)]
+pub struct Mirror {
+    image: Option<ImageId>,
+    serial: u64,
+    written_at: Nanos,
+}
+
+impl Mirror {
+    /// After a miss: sees that the kernel has the mappings that start at `used`.
+    pub fn teach(
+        &mut self,
+        tables: &mut Tables,
+        space: &mut AddressSpace,
+        sample: &SampleRecord,
+        used: &[u64],
+    ) -> Result<()> {
+        if space.mappings().iter().filter(|mapping| mapping.is_hot).count() + used.len()
+            > MAX_MAPPINGS
+        {
+            space.mappings_mut().iter_mut().for_each(|mapping| mapping.is_hot = false);
+        }
+        // A sample from before the last write cannot show whether the kernel has that table.
+        let mut outdated = self.image != Some(sample.image)
+            || sample.table != self.serial && sample.time > self.written_at;
+        for start in used {
+            let is_settled = |mapping: &&mut Mapping| {
+                mapping.replaced_at.is_none_or(|time| sample.time > time + SETTLING_TIME)
+            };
+            if let Some(mapping) = space.find_mut(*start).filter(is_settled) {
+                mapping.is_hot = true;
+                outdated |= !mapping.is_in_table;
+            }
+        }
+        self.image = Some(sample.image);
+        if outdated { self.write(tables, space) } else { Ok(()) }
+    }
+
+    /// Notes which image the process runs, so that its table can be rewritten without a miss.
+    pub fn observe(&mut self, sample: &SampleRecord) {
+        self.image.get_or_insert(sample.image);
+    }
+
+    pub fn write(&mut self, tables: &mut Tables, space: &mut AddressSpace) -> Result<()> {
+        let Some(image) = self.image else { return Ok(()) };
+        let entries =
+            space.mappings().iter().filter(|mapping| mapping.is_hot).map(|mapping| MappingEntry {
+                start: mapping.start,
+                offset: mapping.offset,
+                length: (mapping.end - mapping.start).try_into().unwrap_or(u32::MAX),
+                module: mapping.module.id.0,
+            });
+        self.serial = tables.set_mappings(image, entries)?;
+        self.written_at = clock::now();
+        for mapping in space.mappings_mut() {
+            mapping.is_in_table = mapping.is_hot;
+            if mapping.is_hot {
+                mapping.first_table.get_or_insert(self.serial);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self, tables: &mut Tables) {
+        if let Some(image) = self.image {
+            tables.remove_mappings(image);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Finishes the walks that the kernel could not, and teaches it the rules that those took.
+
+mod mirror;
+#[cfg(test)]
+mod replay_tests;
+mod rules;
+mod unwinder;
+mod walk;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use profd_common::frame::Ending;
+
+pub use self::unwinder::{Unwinder, Update};
+use crate::clock::Nanos;
+use crate::process::{Module, ModuleId, ProcessId};
+use crate::profile::ThreadId;
+
+/// A place in code, the same in every process. For a caller it is inside the call instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub module: ModuleId,
+    pub offset: u64,
+}
+
+pub struct Sample {
+    pub time: Nanos,
+    pub process: ProcessId,
+    pub thread: ThreadId,
+    /// Both innermost first.
+    pub kernel_frames: Vec<u64>,
+    pub frames: Vec<Frame>,
+    pub ending: Ending,
+    pub needed_daemon: bool,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub samples: Vec<Sample>,
+    /// Keeps open each file that the samples' frames are in.
+    pub modules: HashMap<ModuleId, Arc<Module>>,
+}

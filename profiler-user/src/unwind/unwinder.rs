@@ -1,0 +1,214 @@
+//! Follows each process's mappings, and turns its raw samples into frames.
+
+use std::mem;
+use std::sync::Arc;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use profd_common::frame::Ending;
+use profd_common::tables::BlockKey;
+
+use super::mirror::Mirror;
+use super::rules::RuleBook;
+use super::walk::Walk;
+use super::{Batch, Frame, Sample};
+use crate::capture::{RawSample, Region, Tables};
+use crate::clock::{self, Nanos};
+use crate::process::{
+    AddressSpace, Files, Mapping, Module, ProcessChange, ProcessId, Root, read_regions,
+};
+use crate::profile::ThreadId;
+
+/// What has happened to the targets, in order of time.
+pub enum Update {
+    Process(ProcessChange),
+    Exec(ProcessId),
+    Mapped(ProcessId, Region),
+    MappingsLost,
+    Sample(ProcessId, ThreadId, RawSample),
+}
+
+impl Update {
+    /// The memory that it takes, roughly.
+    pub fn bytes(&self) -> usize {
+        if let Self::Sample(.., sample) = self { sample.bytes() } else { size_of::<Self>() }
+    }
+}
+
+pub struct Unwinder {
+    processes: HashMap<ProcessId, Process>,
+    files: Files,
+    book: RuleBook,
+    tables: Tables,
+    batch: Batch,
+}
+
+struct Process {
+    pid: u32,
+    root: Option<Arc<Root>>,
+    space: AddressSpace,
+    /// Stands for all of its executable memory that no file backs.
+    anonymous: Arc<Module>,
+    mirror: Mirror,
+}
+
+impl Process {
+    fn new(pid: u32, root: Option<Arc<Root>>) -> Self {
+        Self {
+            pid,
+            root,
+            space: AddressSpace::default(),
+            anonymous: Arc::new(Module::anonymous()),
+            mirror: Mirror::default(),
+        }
+    }
+
+    fn map(&mut self, region: &Region, files: &mut Files, tables: &mut Tables) -> Result<()> {
+        let now = clock::now();
+        let mapping = match files.module(region, self.root.as_ref(), now) {
+            Some(module) => Mapping::new(region.start, region.end, region.offset, module),
+            None => Mapping::new(region.start, region.end, region.start, self.anonymous.clone()),
+        };
+        let outdates_table = self.space.is_hot_code_under(&mapping);
+        self.space.map(mapping, now);
+        if outdates_table { self.mirror.write(tables, &mut self.space) } else { Ok(()) }
+    }
+
+    fn read_mappings(&mut self, files: &mut Files, tables: &mut Tables) -> Result<()> {
+        let regions = read_regions(self.pid);
+        self.root = regions.first().and_then(|region| files.root(region.tid)).or(self.root.take());
+        regions.iter().try_for_each(|region| self.map(region, files, tables))
+    }
+}
+
+impl Unwinder {
+    pub fn new(tables: Tables) -> Self {
+        Self {
+            processes: HashMap::default(),
+            files: Files::default(),
+            book: RuleBook::default(),
+            tables,
+            batch: Batch::default(),
+        }
+    }
+
+    pub fn apply(&mut self, update: Update) {
+        // A table that cannot be written costs only more misses.
+        if let Err(error) = self.try_apply(update) {
+            tracing::debug!("cannot write to the kernel's tables: {error:#}");
+        }
+    }
+
+    fn try_apply(&mut self, update: Update) -> Result<()> {
+        let Self { processes, files, tables, .. } = self;
+        match update {
+            Update::Process(ProcessChange::Found { process, pid }) => {
+                processes
+                    .entry(process)
+                    .or_insert(Process::new(pid, None))
+                    .read_mappings(files, tables)?;
+            }
+            Update::Process(ProcessChange::Forked { process, pid, parent }) => {
+                let mut child = Process::new(pid, None);
+                if let Some(parent) = parent.and_then(|parent| processes.get(&parent)) {
+                    (child.root, child.space) = (parent.root.clone(), parent.space.clone());
+                }
+                processes.insert(process, child);
+            }
+            Update::Process(ProcessChange::Gone(process)) => {
+                processes.remove(&process).inspect(|gone| gone.mirror.remove(tables));
+            }
+            Update::Exec(process) => {
+                let Some(process) = processes.get_mut(&process) else { return Ok(()) };
+                // If it has ended already, its parent's root is the best guess.
+                let root = files
+                    .root(process.pid)
+                    .or(process.root.take())
+                    .or_else(|| files.root(std::process::id()));
+                process.mirror.remove(tables);
+                *process = Process::new(process.pid, root);
+            }
+            Update::Mapped(process, region) => {
+                processes
+                    .get_mut(&process)
+                    .map_or(Ok(()), |process| process.map(&region, files, tables))?;
+            }
+            Update::MappingsLost => processes
+                .values_mut()
+                .try_for_each(|process| process.read_mappings(files, tables))?,
+            Update::Sample(process, thread, sample) => self.unwind(process, thread, sample)?,
+        }
+        Ok(())
+    }
+
+    fn unwind(&mut self, id: ProcessId, thread: ThreadId, mut raw: RawSample) -> Result<()> {
+        let process =
+            self.processes.entry(id).or_insert_with(|| Process::new(raw.record.pid, None));
+        let mut walk = Walk::new(&process.space, &mut self.book);
+        let ending = match (walk.accept(&raw.user_frames, raw.record.table), &mut raw.rest) {
+            (Err(ending), _) => ending,
+            (Ok(()), None) => raw.ending,
+            (Ok(()), Some(rest)) => match walk.resume(&rest.0, &mut rest.1) {
+                Err(Ending::UnreadableStack) if raw.ending == Ending::CopyDropped => {
+                    Ending::CopyDropped
+                }
+                Err(Ending::Miss) => Ending::NoRule,
+                Err(ending) => ending,
+            },
+        };
+        let Walk { frames, mappings, .. } = walk;
+        for mapping in &mappings {
+            self.batch.modules.entry(mapping.module.id).or_insert_with(|| mapping.module.clone());
+        }
+
+        let needed_daemon = raw.rest.is_some();
+        let taught = if needed_daemon || ending == Ending::StaleMapping {
+            let mut used: Vec<_> = mappings.iter().map(|mapping| mapping.start).collect();
+            used.sort_unstable();
+            used.dedup();
+            install_rules(&mut self.book, &mut self.tables, &frames).and_then(|()| {
+                process.mirror.teach(&mut self.tables, &mut process.space, &raw.record, &used)
+            })
+        } else {
+            process.mirror.observe(&raw.record);
+            Ok(())
+        };
+        let (time, kernel_frames) = (raw.record.time, raw.kernel_frames);
+        self.batch.samples.push(Sample {
+            time,
+            process: id,
+            thread,
+            kernel_frames,
+            frames,
+            ending,
+            needed_daemon,
+        });
+        taught
+    }
+
+    pub fn take_batch(&mut self) -> Batch {
+        mem::take(&mut self.batch)
+    }
+
+    /// Lets go of what no process has needed for a while.
+    pub fn tidy(&mut self, now: Nanos) {
+        self.files.close_unused(now);
+        self.book.forget_dropped_modules();
+    }
+}
+
+fn install_rules(book: &mut RuleBook, tables: &mut Tables, frames: &[Frame]) -> Result<()> {
+    if book.is_full() {
+        *book = RuleBook::default();
+        tables.clear();
+    }
+    for frame in frames {
+        let key = BlockKey::containing(frame.module.0, frame.offset);
+        if (book.take_change(key) || !tables.has_block(key))
+            && let Some(rows) = book.rows(key)
+        {
+            tables.set_block(key, rows, book.rules())?;
+        }
+    }
+    Ok(())
+}

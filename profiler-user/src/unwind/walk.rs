@@ -1,0 +1,85 @@
+//! The daemon's part of a stack walk. It needs no kernel, so tests can replay stacks through it.
+
+use profd_common::MAX_USER_FRAMES;
+use profd_common::frame::{Ending, FrameAddress, Memory};
+use profd_common::records::Resume;
+
+use super::Frame;
+use super::rules::RuleBook;
+use crate::arch::{self, Rule};
+use crate::process::{AddressSpace, Mapping};
+
+pub struct Walk<'a> {
+    space: &'a AddressSpace,
+    book: &'a mut RuleBook,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// The mapping of each run of frames.
+    pub mappings: Vec<&'a Mapping>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(space: &'a AddressSpace, book: &'a mut RuleBook) -> Self {
+        Self { space, book, frames: Vec::new(), mappings: Vec::new() }
+    }
+
+    /// Takes the frames that the kernel found with the mapping table `serial`, as far as they hold.
+    pub fn accept(&mut self, addresses: &[FrameAddress], serial: u64) -> Result<(), Ending> {
+        self.frames.reserve(addresses.len());
+        for address in addresses {
+            let mapping = self.push(*address)?;
+            if mapping.replaced_at.is_some()
+                && mapping.first_table.is_none_or(|first| serial < first)
+            {
+                return Err(Ending::StaleMapping);
+            }
+        }
+        Ok(())
+    }
+
+    /// Walks on from where the kernel stopped, until something ends the walk.
+    pub fn resume(
+        &mut self,
+        resume: &Resume,
+        stack: &mut impl Memory,
+    ) -> Result<std::convert::Infallible, Ending> {
+        let mut registers = resume.registers;
+        while self.frames.len() < MAX_USER_FRAMES {
+            let address = registers.pc;
+            let mapping = self.push(address)?;
+            let module = &mapping.module;
+            let rule =
+                self.book.rule(module, mapping.offset_of(address.address()), address.is_return());
+            // The dynamic linker's entry point has no unwind info to say so.
+            if registers.sp() == resume.initial_sp {
+                return Err(Ending::Root);
+            }
+            if rule.kind == Rule::DEAD_END && !module.is_anonymous && module.elf().is_none() {
+                return Err(Ending::UnreadableFile);
+            }
+            arch::step(&rule, &mut registers, stack)?;
+        }
+        Err(Ending::DepthLimit)
+    }
+
+    fn push(&mut self, address: FrameAddress) -> Result<&'a Mapping, Ending> {
+        let lookup = address.lookup();
+        let current = self
+            .mappings
+            .last()
+            .copied()
+            .filter(|mapping| (mapping.start..mapping.end).contains(&lookup));
+        let unknown = if address.is_inferred() { Ending::Unverified } else { Ending::UnknownCode };
+        let mapping = current.or_else(|| self.space.find(lookup)).ok_or(unknown)?;
+        if address.is_inferred()
+            && !self.book.is_return_address(&mapping.module, mapping.offset_of(address.address()))
+        {
+            return Err(Ending::Unverified);
+        }
+        if current.is_none() {
+            self.mappings.push(mapping);
+        }
+        self.frames.push(Frame { module: mapping.module.id, offset: mapping.offset_of(lookup) });
+        Ok(mapping)
+    }
+}

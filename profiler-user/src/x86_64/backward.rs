@@ -1,0 +1,156 @@
+//! Works back from each `ret`: what will the code do to get its caller's registers back?
+//!
+//! It needs no function start, so it serves code that only a computed jump leads to.
+
+use std::collections::VecDeque;
+
+use profd_common::arch::{CALLEE_SAVED, Register, Rule, Saved};
+
+use super::decode::{Effect, Flow, Sum, bit};
+use super::graph::{Graph, Node, RETURN_ADDRESS};
+
+/// A value of the caller's, in terms of the registers and the memory before an instruction.
+#[derive(Clone, Copy, PartialEq)]
+enum Value {
+    Sum(Sum),
+    /// `*(sum) + addend`
+    Loaded(Sum, i64),
+    /// `*(CFA + offset)`
+    InFrame(i64),
+    Lost,
+}
+
+impl Value {
+    /// The same value, as seen before `effect`.
+    fn before(self, effect: Effect) -> Self {
+        let (Self::Sum(sum) | Self::Loaded(sum, _)) = self else { return self };
+        let substitute = |from: Sum| Sum::new(from.base, from.offset.wrapping_add(sum.offset));
+        match (self, effect) {
+            (Self::Sum(_), Effect::Assign(to, from)) if to == sum.base => {
+                Self::Sum(substitute(from))
+            }
+            (Self::Loaded(_, addend), Effect::Assign(to, from)) if to == sum.base => {
+                Self::Loaded(substitute(from), addend)
+            }
+            (Self::Sum(_), Effect::Load(to, from)) if to == sum.base => {
+                Self::Loaded(from, sum.offset)
+            }
+            (Self::Loaded(..), Effect::Load(to, _)) if to == sum.base => Self::Lost,
+            (Self::Loaded(_, addend), Effect::Store(to, from)) if to == sum => {
+                Self::in_register(from, addend)
+            }
+            (_, Effect::Clobber(mask)) if mask & bit(sum.base) != 0 => Self::Lost,
+            _ => self,
+        }
+    }
+
+    fn in_register(register: Option<Register>, addend: i64) -> Self {
+        register.map_or(Self::Lost, |register| Self::Sum(Sum::new(register, addend)))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct State {
+    cfa: Value,
+    kept: [Value; RETURN_ADDRESS + 1],
+}
+
+impl State {
+    fn at_return() -> Self {
+        let kept = |index| {
+            CALLEE_SAVED
+                .get(index)
+                .map_or(Value::InFrame(-8), |saved| Value::Sum(Sum::new(*saved, 0)))
+        };
+        Self { cfa: Value::Sum(Sum::new(Register::RSP, 8)), kept: std::array::from_fn(kept) }
+    }
+
+    fn before(mut self, node: &Node) -> Option<Self> {
+        // A call at the function's own depth would be misaligned. It is the end of another function.
+        if node.flow == Flow::Call && self.cfa == Value::Sum(Sum::new(Register::RSP, 8)) {
+            return None;
+        }
+        for effect in node.effects.iter().rev() {
+            self.cfa = self.cfa.before(*effect);
+            let cfa = self.cfa;
+            let in_frame = |address: Sum| match cfa {
+                Value::Sum(cfa) if cfa.base == address.base => {
+                    Some(address.offset.wrapping_sub(cfa.offset))
+                }
+                _ => None,
+            };
+            self.kept = self.kept.map(|value| match (value.before(*effect), *effect) {
+                (Value::InFrame(offset), Effect::Store(to, from))
+                    if in_frame(to) == Some(offset) =>
+                {
+                    Value::in_register(from, 0)
+                }
+                (loaded @ Value::Loaded(address, 0), _) => {
+                    in_frame(address).map_or(loaded, Value::InFrame)
+                }
+                (value, _) => value,
+            });
+        }
+        (self.cfa != Value::Lost).then_some(self)
+    }
+
+    fn rule(&self) -> Option<Rule> {
+        let mut rule = match self.cfa {
+            Value::Sum(sum) => Rule::offset(sum.base, sum.offset.try_into().ok()?),
+            Value::Loaded(sum, addend) => {
+                Rule::loaded(sum.base, sum.offset.try_into().ok()?, addend.try_into().ok()?)
+            }
+            Value::InFrame(_) | Value::Lost => return None,
+        };
+        match self.kept[RETURN_ADDRESS] {
+            Value::InFrame(-8) => {}
+            Value::Sum(Sum { base, offset: 0 }) => {
+                (rule.flags, rule.return_register) = (Rule::RETURN_IN_REGISTER, base)
+            }
+            _ => return None,
+        }
+        let kept = &self.kept[..RETURN_ADDRESS];
+        let from_base = !kept.iter().any(|value| matches!(value, Value::InFrame(_)));
+        for ((saved, register), value) in rule.saved.iter_mut().zip(CALLEE_SAVED).zip(kept) {
+            *saved = match *value {
+                Value::Sum(sum) if sum == Sum::new(register, 0) => Saved::UNCHANGED,
+                Value::InFrame(offset) => Saved::at(offset),
+                Value::Loaded(address, 0) if from_base && address.base == rule.base => {
+                    rule.flags |= Rule::SAVED_FROM_BASE;
+                    Saved::at(address.offset)
+                }
+                _ => Saved::LOST,
+            };
+        }
+        Some(rule)
+    }
+}
+
+/// A rule for each node from which a return can be reached. A call may never return, so a path
+/// crosses one only where there is no other, and only if `may_cross` allows it.
+pub fn rules(graph: &Graph, may_cross: impl Fn(&Node) -> bool) -> Vec<Option<Rule>> {
+    let nodes = &graph.nodes;
+    let mut predecessors = vec![Vec::new(); nodes.len()];
+    for (index, node) in nodes.iter().enumerate() {
+        node.successors.iter().for_each(|successor| predecessors[*successor].push(index));
+    }
+    let mut states: Vec<Option<State>> = vec![None; nodes.len()];
+    let returns = nodes.iter().enumerate().filter(|(_, node)| node.flow == Flow::Return);
+    let mut pending: VecDeque<_> = returns.map(|(index, _)| (index, State::at_return())).collect();
+    let mut calls = VecDeque::new();
+    while let Some((index, after)) = pending.pop_front().or_else(|| calls.pop_front()) {
+        if states[index].is_some() {
+            continue;
+        }
+        states[index] = after.before(&nodes[index]);
+        let Some(state) = states[index] else { continue };
+        for earlier in &predecessors[index] {
+            if nodes[*earlier].flow != Flow::Call {
+                pending.push_back((*earlier, state));
+            } else if may_cross(&nodes[*earlier]) {
+                calls.push_back((*earlier, state));
+            }
+        }
+    }
+    states.iter().map(|state| state.as_ref()?.rule()).collect()
+}

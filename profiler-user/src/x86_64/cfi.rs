@@ -1,0 +1,299 @@
+//! Turns DWARF call frame information into rules.
+
+use std::ops::Range;
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, Encoding, EndianSlice,
+    FrameDescriptionEntry, LittleEndian, Operation, Pointer, RegisterRule, UnwindContext,
+    UnwindExpression, UnwindSection, UnwindTableRow, X86_64,
+};
+use profd_common::arch::{CALLEE_SAVED, Register, Rule, Saved, UCONTEXT_SP};
+
+use super::RuleRange;
+use crate::elf::{Elf, Section};
+
+type Slice<'a> = EndianSlice<'a, LittleEndian>;
+type Fde<'a> = FrameDescriptionEntry<Slice<'a>>;
+
+/// Finds the entry that describes a function. An entry is parsed only when its rules are needed.
+#[derive(Default)]
+pub struct FrameIndex {
+    eh_frame: Range<usize>,
+    eh_frame_address: u64,
+    debug_frame: Range<usize>,
+    /// Sorted.
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    /// The function's offset in the file.
+    start: u64,
+    /// The entry's offset in its section.
+    position: u32,
+    in_debug_frame: bool,
+}
+
+impl FrameIndex {
+    pub fn new(elf: &Elf) -> Self {
+        let mut index = Self::default();
+        if index.read_search_table(elf).is_none()
+            && let Some(section) = elf.section(".eh_frame")
+        {
+            index.set_eh_frame(elf, section);
+            index.scan(elf, &index.eh_frame(elf), false);
+        }
+        if let Some(section) = elf.section(".debug_frame") {
+            index.debug_frame = elf.range_of(section.bytes);
+            index.scan(elf, &index.debug_frame(elf), true);
+        }
+        index.entries.sort_by_key(|entry| entry.start);
+        index.entries.dedup_by_key(|entry| entry.start);
+        index
+    }
+
+    fn set_eh_frame(&mut self, elf: &Elf, section: Section<'_>) {
+        (self.eh_frame, self.eh_frame_address) = (elf.range_of(section.bytes), section.address);
+    }
+
+    /// The linker's table spares reading the section, and is there even without section headers.
+    fn read_search_table(&mut self, elf: &Elf) -> Option<()> {
+        let section = elf.eh_frame_header()?;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(section.address);
+        let header = EhFrameHdr::new(section.bytes, LittleEndian).parse(&bases, 8).ok()?;
+        self.set_eh_frame(elf, elf.loaded_at(header.eh_frame_ptr().direct().ok()?)?);
+        let table = header.table()?;
+        let mut rows = table.iter(&bases);
+        while let Ok(Some((Pointer::Direct(function), Pointer::Direct(entry)))) = rows.next() {
+            self.add(elf, function, entry.wrapping_sub(self.eh_frame_address), false);
+        }
+        Some(())
+    }
+
+    fn scan<'a, S: UnwindSection<Slice<'a>>>(
+        &mut self,
+        elf: &Elf,
+        section: &S,
+        in_debug_frame: bool,
+    ) {
+        let bases = self.bases();
+        let mut entries = section.entries(&bases);
+        while let Ok(Some(entry)) = entries.next() {
+            if let CieOrFde::Fde(partial) = entry
+                && let Ok(fde) = partial.parse(S::cie_from_offset)
+                && fde.len() > 0
+            {
+                self.add(elf, fde.initial_address(), fde.offset() as u64, in_debug_frame);
+            }
+        }
+    }
+
+    fn add(&mut self, elf: &Elf, address: u64, position: u64, in_debug_frame: bool) {
+        // The entries of functions that the linker dropped have the address 0.
+        if let (Some(start @ 1..), Ok(position)) = (elf.offset_of(address), position.try_into()) {
+            self.entries.push(Entry { start, position, in_debug_frame });
+        }
+    }
+
+    fn bases(&self) -> BaseAddresses {
+        BaseAddresses::default().set_eh_frame(self.eh_frame_address)
+    }
+
+    fn eh_frame<'a>(&self, elf: &'a Elf) -> EhFrame<Slice<'a>> {
+        EhFrame::new(&elf.bytes()[self.eh_frame.clone()], LittleEndian)
+    }
+
+    fn debug_frame<'a>(&self, elf: &'a Elf) -> DebugFrame<Slice<'a>> {
+        DebugFrame::new(&elf.bytes()[self.debug_frame.clone()], LittleEndian)
+    }
+
+    fn parse<'a>(&self, elf: &'a Elf, entry: Entry) -> Option<Fde<'a>> {
+        let (bases, position) = (self.bases(), entry.position as usize);
+        if entry.in_debug_frame {
+            self.debug_frame(elf)
+                .fde_from_offset(&bases, position.into(), DebugFrame::cie_from_offset)
+                .ok()
+        } else {
+            self.eh_frame(elf)
+                .fde_from_offset(&bases, position.into(), EhFrame::cie_from_offset)
+                .ok()
+        }
+    }
+
+    /// The function that holds `offset`, or else the stretch around it that has no entry.
+    pub fn locate(&self, elf: &Elf, offset: u64) -> Result<Range<u64>, Range<u64>> {
+        let (before, after) =
+            self.entries.split_at(self.entries.partition_point(|entry| entry.start <= offset));
+        let extent = |entry: &Entry| {
+            entry.start
+                ..entry.start.saturating_add(self.parse(elf, *entry).map_or(0, |fde| fde.len()))
+        };
+        match before.last().map_or(0..0, extent) {
+            function if function.contains(&offset) => Ok(function),
+            previous => Err(previous.end..after.first().map_or(u64::MAX, |entry| entry.start)),
+        }
+    }
+
+    /// The rules that bear on `offsets`. Rows that no rule can express are left out.
+    pub fn rules(&self, elf: &Elf, offsets: &Range<u64>) -> Vec<RuleRange> {
+        let first =
+            self.entries.partition_point(|entry| entry.start <= offsets.start).saturating_sub(1);
+        let mut reader = RowReader {
+            bases: self.bases(),
+            context: UnwindContext::new(),
+            wanted: offsets,
+            rules: Vec::new(),
+        };
+        for entry in self.entries[first..].iter().take_while(|entry| entry.start < offsets.end) {
+            let Some(fde) = self.parse(elf, *entry) else { continue };
+            if entry.in_debug_frame {
+                reader.read(&self.debug_frame(elf), &fde, entry.start);
+            } else {
+                reader.read(&self.eh_frame(elf), &fde, entry.start);
+            }
+        }
+        reader.rules
+    }
+}
+
+struct RowReader<'a> {
+    bases: BaseAddresses,
+    context: UnwindContext<usize>,
+    wanted: &'a Range<u64>,
+    rules: Vec<RuleRange>,
+}
+
+impl RowReader<'_> {
+    fn read<'a>(&mut self, section: &impl UnwindSection<Slice<'a>>, fde: &Fde<'a>, start: u64) {
+        let Ok(mut table) = fde.rows(section, &self.bases, &mut self.context) else { return };
+        let bias = fde.initial_address().wrapping_sub(start);
+        let evaluate = |expression: &UnwindExpression<usize>| {
+            Formula::parse(expression.get(section).ok()?, fde.cie().encoding())
+        };
+        while let Ok(Some(row)) = table.next_row() {
+            let from = row.start_address().wrapping_sub(bias).max(self.wanted.start);
+            let to = row.end_address().wrapping_sub(bias).min(self.wanted.end);
+            if from >= to {
+                continue;
+            }
+            let cfa = match row.cfa() {
+                CfaRule::RegisterAndOffset { register, offset } => {
+                    general(*register).map(|base| Formula::Offset(base, *offset))
+                }
+                CfaRule::Expression(expression) => evaluate(expression),
+            };
+            let mut add = |offsets, cfa| {
+                self.rules.extend(convert(row, cfa, evaluate).map(|rule| (offsets, rule)))
+            };
+            match cfa {
+                Some(Formula::Loaded(Register::RSP, offset, 0))
+                    if fde.is_signal_trampoline() && offset as u64 == UCONTEXT_SP =>
+                {
+                    self.rules.push((from..to, Rule::of_kind(Rule::SIGNAL)));
+                }
+                Some(Formula::Plt { pushed_from }) => (from..to).for_each(|offset| {
+                    let has_pushed = offset.wrapping_add(bias) % 16 >= pushed_from;
+                    add(
+                        offset..offset + 1,
+                        Formula::Offset(Register::RSP, if has_pushed { 16 } else { 8 }),
+                    );
+                }),
+                Some(cfa) => add(from..to, cfa),
+                None => {}
+            }
+        }
+    }
+}
+
+/// The DWARF expressions that compilers, linkers and OpenSSL write.
+#[derive(Clone, Copy)]
+enum Formula {
+    /// `register + offset`
+    Offset(Register, i64),
+    /// `*(register + offset) + addend`
+    Loaded(Register, i64, u64),
+    /// `rsp + 8 + (pc % 16 >= pushed_from ? 8 : 0)`
+    Plt { pushed_from: u64 },
+}
+
+impl Formula {
+    fn parse(expression: gimli::Expression<Slice<'_>>, encoding: Encoding) -> Option<Self> {
+        use Operation::{
+            And, Deref, Ge, Plus, PlusConstant, RegisterOffset, Shl, UnsignedConstant,
+        };
+        let mut reader = expression.operations(encoding);
+        let operations: Vec<_> = std::iter::from_fn(|| reader.next().transpose())
+            .take(10)
+            .collect::<Result<_, _>>()
+            .ok()?;
+        let [RegisterOffset { register, offset, .. }, rest @ ..] = &operations[..] else {
+            return None;
+        };
+        let base = general(*register)?;
+        match rest {
+            [] => Some(Self::Offset(base, *offset)),
+            [Deref { .. }] => Some(Self::Loaded(base, *offset, 0)),
+            [Deref { .. }, PlusConstant { value }] => Some(Self::Loaded(base, *offset, *value)),
+            [
+                RegisterOffset { register: X86_64::RA, .. },
+                _,
+                And,
+                UnsignedConstant { value },
+                Ge,
+                _,
+                Shl,
+                Plus,
+            ] => Some(Self::Plt { pushed_from: *value }),
+            _ => None,
+        }
+    }
+}
+
+fn general(register: gimli::Register) -> Option<Register> {
+    (register.0 < 16).then_some(Register(register.0 as u8))
+}
+
+fn convert(
+    row: &UnwindTableRow<usize>,
+    cfa: Formula,
+    evaluate: impl Fn(&UnwindExpression<usize>) -> Option<Formula>,
+) -> Option<Rule> {
+    let mut rule = match cfa {
+        Formula::Offset(base, offset) => Rule::offset(base, offset.try_into().ok()?),
+        Formula::Loaded(base, offset, addend) => {
+            Rule::loaded(base, offset.try_into().ok()?, addend.try_into().ok()?)
+        }
+        Formula::Plt { .. } => return None,
+    };
+    match row.register(X86_64::RA)? {
+        RegisterRule::Undefined => return Some(Rule::of_kind(Rule::ROOT)),
+        RegisterRule::Offset(-8) => {}
+        RegisterRule::Register(register) => {
+            rule.flags |= Rule::RETURN_IN_REGISTER;
+            rule.return_register = general(register)?;
+        }
+        _ => return None,
+    }
+    // As in `longjmp`, where the CFA is not the caller's stack pointer.
+    if !matches!(row.register(X86_64::RSP), None | Some(RegisterRule::ValOffset(0))) {
+        return None;
+    }
+
+    let locations = CALLEE_SAVED.map(|register| row.register(gimli::Register(register.0.into())));
+    let from_base =
+        locations.iter().any(|location| matches!(location, Some(RegisterRule::Expression(_))));
+    if from_base {
+        rule.flags |= Rule::SAVED_FROM_BASE;
+    }
+    let base = rule.base;
+    rule.saved = locations.map(|location| match location {
+        None | Some(RegisterRule::SameValue) => Saved::UNCHANGED,
+        Some(RegisterRule::Offset(offset)) if !from_base => Saved::at(offset),
+        Some(RegisterRule::Expression(expression)) => match evaluate(&expression) {
+            Some(Formula::Offset(register, offset)) if register == base => Saved::at(offset),
+            _ => Saved::LOST,
+        },
+        Some(_) => Saved::LOST,
+    });
+    Some(rule)
+}

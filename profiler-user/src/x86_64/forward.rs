@@ -1,0 +1,177 @@
+//! Works forward from a function's start: where has the code put its caller's registers?
+//!
+//! It needs no `ret`, so it serves endless loops and calls that do not return.
+
+use std::collections::VecDeque;
+
+use profd_common::arch::{CALLEE_SAVED, Register, Rule, Saved};
+
+use super::decode::{Effect, Flow, Sum, bit};
+use super::graph::{Graph, Node, RETURN_ADDRESS};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Value {
+    /// `CFA + offset`
+    Frame(i64),
+    /// What the caller needs back, by its index.
+    Kept(usize),
+    Unknown,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct State {
+    registers: [Value; 16],
+    /// For each thing that the caller needs back, its distance from the CFA.
+    slots: [Option<i64>; RETURN_ADDRESS + 1],
+}
+
+impl State {
+    fn at_entry() -> Self {
+        let mut state = Self { registers: [Value::Unknown; 16], slots: [None; RETURN_ADDRESS + 1] };
+        for (index, register) in CALLEE_SAVED.into_iter().enumerate() {
+            state.set(register, Value::Kept(index));
+        }
+        state.set(Register::RSP, Value::Frame(-8));
+        state.slots[RETURN_ADDRESS] = Some(-8);
+        state
+    }
+
+    fn get(&self, register: Register) -> Value {
+        self.registers[usize::from(register.0)]
+    }
+
+    fn set(&mut self, register: Register, value: Value) {
+        self.registers[usize::from(register.0)] = value;
+    }
+
+    fn in_frame(&self, sum: Sum) -> Option<i64> {
+        let Value::Frame(offset) = self.get(sum.base) else { return None };
+        Some(offset.wrapping_add(sum.offset))
+    }
+
+    fn after(mut self, node: &Node) -> Self {
+        for effect in &node.effects {
+            match *effect {
+                Effect::Assign(to, from) if from.offset == 0 => self.set(to, self.get(from.base)),
+                Effect::Assign(to, from) => {
+                    self.set(to, self.in_frame(from).map_or(Value::Unknown, Value::Frame))
+                }
+                Effect::Load(to, from) => {
+                    let kept = self.in_frame(from).and_then(|offset| {
+                        self.slots.iter().position(|slot| *slot == Some(offset))
+                    });
+                    self.set(to, kept.map_or(Value::Unknown, Value::Kept));
+                }
+                Effect::Store(to, from) => {
+                    let Some(offset) = self.in_frame(to) else { continue };
+                    self.slots = self.slots.map(|slot| slot.filter(|slot| *slot != offset));
+                    if let Some(Value::Kept(index)) = from.map(|from| self.get(from)) {
+                        self.slots[index].get_or_insert(offset);
+                    }
+                }
+                Effect::Clobber(mask) => {
+                    (0..16)
+                        .map(Register)
+                        .filter(|found| mask & bit(*found) != 0)
+                        .for_each(|found| self.set(found, Value::Unknown));
+                }
+            }
+        }
+        // What has been popped is the next callee's to overwrite.
+        if let (Flow::Call, Value::Frame(sp)) = (node.flow, self.get(Register::RSP)) {
+            self.slots = self.slots.map(|slot| slot.filter(|slot| *slot >= sp));
+        }
+        self
+    }
+
+    /// What holds on both paths.
+    fn meet(mut self, other: &Self) -> Self {
+        for (own, other) in self.registers.iter_mut().zip(other.registers) {
+            *own = if *own == other { other } else { Value::Unknown };
+        }
+        for (own, other) in self.slots.iter_mut().zip(other.slots) {
+            *own = own.filter(|_| *own == other);
+        }
+        self
+    }
+
+    /// Whether `rule` gives the same CFA, if that can be told.
+    fn agrees_with(&self, rule: &Rule) -> Option<bool> {
+        self.in_frame(Sum::new(rule.base, rule.offset.into()))
+            .filter(|_| rule.kind == Rule::OFFSET)
+            .map(|offset| offset == 0)
+    }
+
+    fn rule(&self) -> Option<Rule> {
+        // Only the first two kinds outlast a call.
+        let mut bases =
+            [Register::RSP].into_iter().chain(CALLEE_SAVED).chain((0..16).map(Register));
+        let (base, offset) =
+            bases.find_map(|base| Some((base, self.in_frame(Sum::new(base, 0))?)))?;
+        let mut rule = Rule::offset(base, offset.checked_neg()?.try_into().ok()?);
+        let holder = self.registers.iter().position(|value| *value == Value::Kept(RETURN_ADDRESS));
+        let is_popped = matches!(self.get(Register::RSP), Value::Frame(0..));
+        if is_popped || self.slots[RETURN_ADDRESS] != Some(-8) {
+            (rule.flags, rule.return_register) =
+                (Rule::RETURN_IN_REGISTER, Register(holder? as u8));
+        }
+        for (index, register) in CALLEE_SAVED.into_iter().enumerate() {
+            if self.get(register) != Value::Kept(index) {
+                rule.saved[index] = self.slots[index].map_or(Saved::LOST, Saved::at);
+            }
+        }
+        Some(rule)
+    }
+}
+
+/// A rule for each node that `entry` leads to, or nothing if `entry` proves not to start a function.
+/// `backward` holds the other method's rules. An entry that is only a guess needs evidence.
+pub fn rules(
+    graph: &Graph,
+    entry: usize,
+    is_guess: bool,
+    backward: &[Option<Rule>],
+) -> Option<Vec<Option<Rule>>> {
+    let nodes = &graph.nodes;
+    let mut states: Vec<Option<State>> = vec![None; nodes.len()];
+    let mut entered_after_call = vec![false; nodes.len()];
+    let mut pending = VecDeque::from([(entry, State::at_entry())]);
+    let mut after_calls = VecDeque::new();
+    let (mut agreed, mut past_a_call) = (false, false);
+    loop {
+        let follows_call = pending.is_empty();
+        let Some((index, arriving)) = pending.pop_front().or_else(|| after_calls.pop_front())
+        else {
+            break;
+        };
+        past_a_call |= follows_call;
+        // If other code leads here, the call before may be one that does not return.
+        if follows_call && states[index].is_some() && !entered_after_call[index] {
+            continue;
+        }
+        let state = states[index].map_or(arriving, |known| known.meet(&arriving));
+        match backward[index].and_then(|rule| state.agrees_with(&rule)) {
+            Some(false) if past_a_call => continue,
+            Some(false) => return None,
+            Some(true) => agreed = true,
+            None => {}
+        }
+        entered_after_call[index] |= follows_call;
+        if states[index].replace(state) != Some(state) {
+            let (node, queue) = (
+                &nodes[index],
+                if nodes[index].flow == Flow::Call { &mut after_calls } else { &mut pending },
+            );
+            queue.extend(node.successors.iter().map(|next| (*next, state.after(node))));
+        }
+    }
+
+    // The ABI aligns the stack for each call, and it is misaligned at a function's start.
+    let calls = nodes.iter().zip(&states).filter(|(node, _)| node.flow == Flow::Call);
+    let depths: Vec<_> = calls
+        .filter_map(|(_, state)| state.as_ref()?.in_frame(Sum::new(Register::RSP, 0)))
+        .collect();
+    let calls_are_aligned = !depths.is_empty() && depths.iter().all(|depth| depth % 16 == 0);
+    (!is_guess || agreed || calls_are_aligned)
+        .then(|| states.iter().map(|state| state.as_ref()?.rule()).collect())
+}

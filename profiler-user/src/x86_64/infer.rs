@@ -1,0 +1,61 @@
+//! Infers rules from machine code that has no unwind info.
+
+use std::ops::Range;
+
+use profd_common::arch::Rule;
+
+use super::decode::Code;
+use super::entries::Sweep;
+use super::graph::{Graph, Node};
+use super::{RuleRange, backward, forward};
+
+/// `mov eax, 15; syscall`, in both of its encodings: `rt_sigreturn`.
+const SIGNAL_RETURNS: [&[u8]; 2] = [b"\xb8\x0f\0\0\0\x0f\x05", b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05"];
+
+/// Rules for the function around the instruction at `offset`, or before it if it `is_return`.
+/// Where there is no answer the rule is a dead end, and some rule always covers the frame.
+///
+/// `known_start` gives the start of the function that holds an offset, if a symbol or unwind info does.
+pub fn infer_rules(
+    code: Code<'_>,
+    sweep: &Sweep,
+    offset: u64,
+    is_return: bool,
+    known_start: Option<u64>,
+) -> Vec<RuleRange> {
+    let lookup = offset.saturating_sub(is_return.into());
+    if let Some(trampoline) =
+        SIGNAL_RETURNS.iter().find(|bytes| code.bytes_from(offset).starts_with(bytes))
+    {
+        return vec![(lookup..offset + trampoline.len() as u64, Rule::of_kind(Rule::SIGNAL))];
+    }
+    let dead_end = Rule::of_kind(Rule::DEAD_END);
+    let mut rules = vec![(lookup..lookup + 1, dead_end)];
+    let Some(instruction) = (if is_return { code.call_before(offset) } else { Some(offset) })
+    else {
+        return rules;
+    };
+
+    let function: Range<u64> = sweep.function(instruction);
+    let start = known_start.unwrap_or(function.start);
+    let graph = Graph::explore(code, sweep, &[instruction, start]);
+    // Code that a jump leads to may only happen to follow a call that does not return.
+    let may_cross = |call: &Node| !sweep.is_jump_target(call.end);
+    let from_returns = backward::rules(&graph, may_cross);
+    let from_start = graph
+        .position(start)
+        .and_then(|entry| forward::rules(&graph, entry, known_start.is_none(), &from_returns));
+
+    for (index, node) in graph.nodes.iter().enumerate().rev() {
+        if node.offset == instruction
+            || (start.min(function.start)..function.end).contains(&node.offset)
+        {
+            let rule = from_start.as_ref().and_then(|rules| rules[index]).or(from_returns[index]);
+            rules.push((
+                node.offset..node.end,
+                rule.map_or(dead_end, |rule| Rule { flags: rule.flags | Rule::INFERRED, ..rule }),
+            ));
+        }
+    }
+    rules
+}

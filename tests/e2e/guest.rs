@@ -1,0 +1,112 @@
+//! Debian's kernels, under QEMU. Their verifiers reject programs that newer ones accept.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::{Lab, Stack, Stacks, assert_at_least, assert_within, number, run, tool};
+
+/// Boots a kernel with profd and the programs in `root/`, and gives what `script` printed.
+fn boot(lab: &Lab, series: &str, script: &str) -> String {
+    let init = format!(
+        "#!/bin/busybox sh
+         /bin/busybox --install -s /bin
+         mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
+         ({script}) > /dev/ttyS1 2>&1 < /dev/null
+         poweroff -f"
+    );
+    fs::write(lab.path("root/init"), init).unwrap();
+    run(&mut lab.shell(
+        r#"cd root; mkdir -p bin proc sys dev tmp; cp "$PROFD" /bin/busybox bin; chmod +x init
+           for library in $(ldd bin/profd | grep -o '/[^ ]*'); do cp --parents --dereference "$library" .; done
+           find . | cpio --quiet --create --format=newc > ../initramfs"#,
+    ));
+
+    let qemu = tool("qemu/usr");
+    let mut command = lab.command(
+        qemu.join("bin/qemu-system-x86_64"),
+        "-accel tcg -cpu max -smp 2 -m 768 -no-reboot -nodefaults",
+    );
+    command.args([
+        "-display",
+        "none",
+        "-serial",
+        "file:console",
+        "-serial",
+        "file:output",
+        "-initrd",
+        "initramfs",
+    ]);
+    command
+        .args(["-append", "console=ttyS0 quiet panic=-1", "-kernel"])
+        .arg(tool(&format!("linux-{series}/vmlinuz")));
+    command.arg("-L").arg(qemu.join("share/qemu")).arg("-L").arg(qemu.join("share/seabios"));
+    run(command.env("QEMU_MODULE_DIR", qemu.join("lib/x86_64-linux-gnu/qemu")));
+    let output = lab.read("output").replace('\r', "");
+    assert!(output.contains(&format!("Linux {series}.")), "{output}\n{}", lab.read("console"));
+    output
+}
+
+fn profiles_a_workload(series: &str) {
+    let lab = Lab::new();
+    fs::create_dir(lab.path("root")).unwrap();
+    lab.compile("threads.c", "root/threads", "");
+    lab.compile("shapes.c", "root/shapes", "");
+    lab.compile("plugin.c", "root/plugin.so", "-shared -fPIC");
+    let output = boot(
+        &lab,
+        series,
+        "profd doctor
+         profd -v -q -F 19 --no-listen -- /shapes plain 0.5
+         /shapes signal-stack 100 & sleep 1
+         profd -q -F 97 -d 2 --no-listen -o signal.folded --pid $!; kill $!
+         profd -q -F 97 --no-listen -o a.json -o a.folded -- /threads 3 /plugin.so
+         for file in a.json a.folded signal.folded; do echo ====; cat $file; done",
+    );
+    let [log, json, folded, signal] = output.split("====\n").collect::<Vec<_>>()[..] else {
+        panic!("{output}")
+    };
+    println!("{log}");
+    assert!(log.contains("has no rule yet at") && !log.contains("FAIL"));
+
+    let json: Value = serde_json::from_str(json).unwrap();
+    let clock: f64 =
+        log.lines().find_map(|line| line.strip_prefix("thread heavy ")).unwrap().parse().unwrap();
+    let heavy = json["threads"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|thread| thread["name"] == "heavy")
+        .unwrap();
+    assert_within("the account", number(&heavy["cpu_seconds"]), clock, 0.01 * clock);
+    assert_at_least(
+        "unwound in the kernel",
+        number(&json["unwound_by"]["kernel"]) / number(&json["unwound_by"]["daemon"]),
+        3.0,
+    );
+
+    let stacks = Stacks::parse(folded);
+    stacks.assert_share("whole stacks", 0.99, Stack::is_whole);
+    stacks.with("descend").assert_share("700 frames", 0.97, |stack| {
+        stack.follows(&["run"]) && stack.depth_of("descend") == 700
+    });
+    stacks
+        .with("plugin_inner")
+        .assert_share("a late library", 1.0, |stack| stack.follows(&["run", "late_work"]));
+    stacks
+        .with("system_work")
+        .assert_share("kernel frames", 0.5, |stack| stack.follows(&["read", "vfs_read"]));
+    Stacks::parse(signal).assert_share("a signal stack", 0.99, |stack| {
+        stack.follows(&["main", "interrupted", "on_signal"])
+    });
+}
+
+#[test]
+fn linux_6_1() {
+    profiles_a_workload("6.1");
+}
+
+#[test]
+fn linux_6_12() {
+    profiles_a_workload("6.12");
+}

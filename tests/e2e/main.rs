@@ -1,0 +1,14 @@
+//! Runs the real binary against real programs. `cargo xtask test` installs what these need.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod accounts;
+mod cli;
+mod guest;
+mod metrics;
+mod names;
+mod namespaces;
+mod postgres;
+mod reports;
+mod stacks;
+mod support;

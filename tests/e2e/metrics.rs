@@ -1,0 +1,130 @@
+//! `/metrics`, as Prometheus and its tools read it.
+
+use std::net::TcpListener;
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use serde_json::Value;
+
+use crate::support::{
+    Lab, Running, assert_at_least, assert_within, eventually, free_port, http_get, run,
+};
+
+/// The sum of the series whose lines start with `start` and hold `part`.
+pub fn sum(page: &str, start: &str, part: &str) -> f64 {
+    let lines = page.lines().filter(|line| line.starts_with(start) && line.contains(part));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+#[test]
+fn a_real_prometheus_gets_the_workloads_rate() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "");
+    let mut workload = lab.start("./shapes paced 120");
+    let attached = lab.attach(workload.pid(), "--listen 127.0.0.1:0 --quiet");
+    workload.release();
+    let url = attached.metrics_url();
+    let target = url.trim_start_matches("http://").trim_end_matches("/metrics");
+    let job = format!(
+        "{{job_name: profd, scrape_interval: 1s, static_configs: [{{targets: ['{target}']}}]}}"
+    );
+    fs::write(lab.path("prometheus.yml"), format!("scrape_configs: [{job}]")).unwrap();
+    let server = format!("127.0.0.1:{}", free_port());
+    let _prometheus = Running::start(&mut lab.command(
+        "prometheus",
+        &format!(
+            "--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address={server}"
+        ),
+    ));
+    let query = |expression: &str| -> Option<f64> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+        let page = http_get(&format!(
+            "http://{server}/api/v1/query?time={now}&query={}",
+            expression.replace('[', "%5B").replace(']', "%5D")
+        ));
+        serde_json::from_str::<Value>(&page.ok()?).ok()?["data"]["result"][0]["value"][1]
+            .as_str()?
+            .parse()
+            .ok()
+    };
+    eventually("nine scrapes", || query("sum_over_time(up[1m])").filter(|scrapes| *scrapes >= 9.0));
+
+    // The workload keeps its CPU time at 40% of the clock's.
+    assert_within(
+        "rate of the thread",
+        query("sum(rate(profd_thread_cpu_seconds_total[8s]))").unwrap(),
+        0.4,
+        0.02,
+    );
+    assert_within(
+        "rate of the process",
+        query("rate(profd_process_cpu_seconds_total[8s])").unwrap(),
+        0.4,
+        0.02,
+    );
+    assert_within(
+        "rate of the samples",
+        query("sum(rate(profd_activity_cpu_seconds_total[8s]))").unwrap(),
+        0.4,
+        0.08,
+    );
+
+    let page = http_get(&url).unwrap();
+    fs::write(lab.path("page"), &page).unwrap();
+    run(&mut lab.shell("promtool check metrics < page"));
+    let pid = workload.pid();
+    assert!(
+        page.contains(&format!("profd_thread_info{{pid=\"{pid}\",tid=\"{pid}\",role=\"main\"}} 1")),
+        "{page}"
+    );
+    assert_at_least(
+        "the hottest function",
+        sum(&page, "profd_function_cpu_seconds_total", r#"module="shapes",function="paced""#),
+        2.0,
+    );
+    assert_at_least("profd's own memory", sum(&page, "process_resident_memory_bytes", ""), 1e6);
+    assert_eq!(http_get(&url.replace("metrics", "healthz")).unwrap(), "ok\n");
+}
+
+#[test]
+fn series_are_bounded_and_keep_the_total() {
+    let lab = Lab::new();
+    lab.compile("stage.c", "child", "-DWORK=work");
+    let mut parent = Running::start(
+        &mut lab.shell("read go; for i in $(seq 40); do ./child 0.02; done; echo done; read go"),
+    );
+    let attached =
+        lab.attach(parent.pid(), "--listen 127.0.0.1:0 --max-threads 5 --top-functions 1 -F 997");
+    parent.release();
+    parent.line("done");
+    thread::sleep(Duration::from_millis(300));
+    let page = http_get(&attached.metrics_url()).unwrap();
+    let cpu = crate::support::number(&attached.interrupt().json["cpu_seconds"]);
+
+    let series = |name: &str| page.lines().filter(|line| line.starts_with(name)).count();
+    assert_eq!(series("profd_thread_runnable_seconds_total"), 6, "{page}");
+    assert_eq!(series("profd_function_cpu_seconds_total"), 2, "{page}");
+    assert_at_least(
+        "other",
+        sum(&page, "profd_thread_cpu_seconds_total", r#"thread="other""#),
+        0.6,
+    );
+    for name in ["profd_thread_cpu_seconds_total", "profd_process_cpu_seconds_total"] {
+        assert_within(name, sum(&page, name, ""), cpu, 0.01 * cpu);
+    }
+}
+
+#[test]
+fn a_taken_port_is_an_error_only_if_it_was_asked_for() {
+    let lab = Lab::new();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let refused =
+        lab.profd(&format!("--listen {} -- true", taken.local_addr().unwrap())).exited_with(1);
+    assert!(refused.stderr.contains("--no-listen"), "{}", refused.stderr);
+
+    let workload = Running::start(&mut lab.command("sleep", "60"));
+    let (first, second) = (lab.attach(workload.pid(), ""), lab.attach(workload.pid(), ""));
+    assert_ne!(first.metrics_url(), second.metrics_url());
+    second.profd.line("profd: port 9747 is taken");
+    assert!(http_get(&second.metrics_url()).unwrap().contains("profd_build_info"));
+}

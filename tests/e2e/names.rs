@@ -1,0 +1,128 @@
+//! Code gets its own name, or none.
+
+use std::fs;
+
+use crate::support::{Lab, Running, Stack, run};
+
+fn is_named(stack: &Stack) -> bool {
+    stack.follows(&["main", "leaf"])
+}
+
+#[test]
+fn cpp_has_plain_names_lines_and_inlined_calls() {
+    let lab = Lab::new();
+    lab.compile("names.cpp", "names", "-g");
+    let (outcome, truth) = lab.profile(lab.start("./names 0.5"));
+    let path = ["main", "physics::Solver::advance(double)", "inner<long int>"];
+    outcome.stacks().assert_share("the inlined call", 0.95, |stack| stack.follows(&path));
+    assert!(outcome.function(path[1])["file"].as_str().unwrap().ends_with("/names.cpp"));
+
+    let lines = outcome.report("--view lines");
+    let place = |name| format!("names.cpp:{} ", truth.value(&format!("line {name}")));
+    assert!(lines.lines().nth(1).unwrap().contains(&place("inner")), "{lines}");
+    assert!(
+        lines.lines().any(|line| line.contains(&place("advance")) && line.contains(path[1])),
+        "{lines}"
+    );
+}
+
+#[test]
+fn rust_has_plain_names() {
+    let lab = Lab::new();
+    for mangling in ["", "-Csymbol-mangling-version=v0"] {
+        run(lab
+            .command("rustc", &format!("-O --edition 2024 {mangling}"))
+            .arg(Lab::workload("names.rs")));
+        let stacks = lab.record("./names").stacks();
+        stacks.assert_share("Rust", 0.9, |stack| {
+            stack.follows(&["main", "names::main", "names::orbit::integrate"])
+        });
+    }
+}
+
+#[test]
+fn a_debug_file_is_used_only_if_it_matches() {
+    let lab = Lab::new();
+    for id in ["sha1", "none"] {
+        lab.compile("shapes.c", "shapes", &format!("-g -Wl,--build-id={id}"));
+        lab.compile("shapes.c", "other", &format!("-g -O1 -Wl,--build-id={id}"));
+        run(&mut lab.shell(
+            "objcopy --only-keep-debug --compress-debug-sections=zlib shapes shapes.debug
+             objcopy --strip-all --add-gnu-debuglink=shapes.debug shapes",
+        ));
+        let outcome = lab.record("./shapes plain 0.25");
+        outcome.stacks().assert_share("with the debug file", 0.95, is_named);
+        assert!(outcome.report("--view lines").contains("shapes.c:"));
+
+        run(&mut lab.shell("objcopy --only-keep-debug other shapes.debug"));
+        let stacks = lab.record("./shapes plain 0.25").stacks();
+        stacks.assert_share("with another's", 0.95, |stack| {
+            stack.is_whole() && stack.has_part("shapes+0x") && !stack.has("main")
+        });
+    }
+}
+
+#[test]
+fn a_stripped_function_never_takes_its_neighbours_name() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "");
+    lab.compile("plugin.c", "plugin.so", "-shared -fPIC -fno-toplevel-reorder");
+    let symbols = run(&mut lab.shell("nm plugin.so; strip plugin.so"));
+    let address = symbols.lines().find_map(|line| line.strip_suffix(" t plugin_inner")).unwrap();
+    let name = format!("plugin.so+0x{}", address.trim_start_matches('0'));
+    let stacks = lab.record("./shapes swap 0.3 ./plugin.so ./plugin.so").stacks();
+    stacks
+        .with("plugin_work")
+        .assert_share("by its offset", 0.99, |stack| stack.follows(&["plugin_work", &name]));
+}
+
+#[test]
+fn damaged_dwarf_leaves_the_symbol_tables_names() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "-g");
+    run(&mut lab.shell(
+        "yes damaged | head -c 3000 > junk; objcopy --update-section .debug_info=junk shapes",
+    ));
+    lab.record("./shapes plain 0.25").stacks().assert_share("named", 0.95, is_named);
+}
+
+#[test]
+fn a_binary_that_was_replaced_on_disk_keeps_its_names() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "");
+    let workload = lab.start("./shapes plain 0.3");
+    fs::remove_file(lab.path("shapes")).unwrap();
+    lab.compile("stage.c", "shapes", "-DWORK=impostor");
+    lab.profile(workload).0.stacks().assert_share("named", 0.99, is_named);
+}
+
+#[test]
+fn a_file_that_is_truncated_later_does_no_harm() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "-g");
+    let mut shell = Running::start(&mut lab.shell("read go; ./shapes plain 0.3 </dev/null; sleep 0.3; ./shapes large 0.05 </dev/null; : > shapes"));
+    let attached = lab.attach(shell.pid(), "-F 997 --no-listen");
+    shell.release();
+    shell.finish().success();
+    attached.finish().stacks().assert_share("what was recorded before", 0.75, is_named);
+}
+
+#[test]
+fn odd_names_stay_text_in_every_output() {
+    use std::os::unix::ffi::OsStrExt as _;
+    let lab = Lab::new();
+    lab.compile("stage.c", "plain", "-DWORK=work");
+    let name = std::ffi::OsStr::from_bytes(b"./a\x1b[2J\n\"<g>\xff; 1");
+    let symbol = "work=</script>;\"x\" 12";
+    run(lab.command("objcopy", "--redefine-sym").args([symbol, "plain"]).arg(name));
+    let mut profd = lab
+        .command(crate::support::PROFD, "--no-listen -o a.pb.gz -o a.svg -o a.json -o a.folded --");
+    let finished = Running::start(profd.arg(name).arg("0.2")).finish().success();
+
+    assert!(!finished.stderr.contains('\x1b'));
+    assert!(lab.read("a.folded").contains(";main;</script>,\"x\"_12 "));
+    let json: serde_json::Value = serde_json::from_str(&lab.read("a.json")).unwrap();
+    assert_eq!(json["threads"][0]["name"], r#"a\u{1b}[2J\n"<g>\xff; 1"#);
+    assert_eq!(lab.profd("report a.pb.gz --json").success().stdout, lab.read("a.json"));
+    run(&mut lab.command("xmllint", "--noout --nonet a.svg"));
+}

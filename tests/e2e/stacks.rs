@@ -1,0 +1,145 @@
+//! Stacks of awkward shapes are whole from the first sample, or say that they are not.
+
+use crate::support::{Lab, Stack, Stacks, assert_at_least, assert_within, number};
+
+fn stacks_of(lab: &Lab, shape: &str) -> Stacks {
+    lab.compile("shapes.c", "shapes", "-Wl,-z,lazy");
+    let (outcome, _) = lab.profile(lab.start(&format!("./shapes {shape}")));
+    assert_at_least("unwound in the kernel", outcome.share_unwound_in_kernel(), 0.8);
+    outcome.stacks()
+}
+
+#[track_caller]
+fn assert_leaf_is_under(shape: &str, callers: &[&str]) {
+    let path = [&["_start", "main"], callers, &["leaf"]].concat();
+    stacks_of(&Lab::new(), shape)
+        .with("leaf")
+        .assert_share(shape, 1.0, |stack| stack.follows(&path));
+}
+
+#[test]
+fn through_a_signal_handler() {
+    assert_leaf_is_under("signal 0.4", &["interrupted", "raise", "on_signal"]);
+}
+
+#[test]
+fn through_a_handler_on_its_own_stack() {
+    assert_leaf_is_under("signal-stack 0.4", &["interrupted", "raise", "on_signal"]);
+}
+
+#[test]
+fn through_a_call_that_ends_its_function() {
+    assert_leaf_is_under("noreturn 0.4", &["ends_in_a_call", "never_returns"]);
+}
+
+#[test]
+fn through_a_frame_with_untouched_pages() {
+    assert_leaf_is_under("large 0.4", &["large_frame"]);
+}
+
+#[test]
+fn through_a_realigned_frame() {
+    assert_leaf_is_under("realigned 0.4", &["realigned"]);
+}
+
+#[test]
+fn through_vfork() {
+    stacks_of(&Lab::new(), "vfork 1")
+        .with("vfork")
+        .assert_share("vfork", 0.99, |stack| stack.follows(&["main", "vforks"]));
+}
+
+#[test]
+fn through_the_vdso() {
+    let lab = Lab::new();
+    let stacks = stacks_of(&lab, "clock 0.5");
+    stacks.assert_share("callers", 0.99, |stack| stack.follows(&["main", "reads_the_clock"]));
+    stacks
+        .assert_share("libc and then the vDSO", 0.5, |stack| stack.depth_of("clock_gettime") == 2);
+}
+
+#[test]
+fn through_plt_stubs() {
+    let stacks = stacks_of(&Lab::new(), "stubs 1.5");
+    stacks
+        .with("labs@plt")
+        .assert_share("stubs", 1.0, |stack| stack.follows(&["main", "calls_stubs", "labs@plt"]));
+}
+
+#[test]
+fn a_thousand_frames_are_whole_and_more_are_cut() {
+    let lab = Lab::new();
+    let whole = |stack: &Stack| stack.follows(&["main"]) && stack.depth_of("recurse") == 1000;
+    stacks_of(&lab, "depth 0.4 1000").with("leaf").assert_share("1,000 frames", 1.0, whole);
+    let cut = |stack: &Stack| stack.0[0] == "[cut]" && stack.depth_of("recurse") > 1020;
+    stacks_of(&lab, "depth 0.4 5000").with("leaf").assert_share("5,000 frames", 1.0, cut);
+}
+
+#[test]
+fn libraries_that_take_turns_at_one_address_are_never_swapped() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "");
+    lab.compile("plugin.c", "one.so", "-shared -fPIC -DINNER=inner_one -DPADDING=16");
+    lab.compile("plugin.c", "two.so", "-shared -fPIC -DINNER=inner_two -DPADDING=64");
+    let (outcome, truth) = lab.profile(lab.start("./shapes swap 2 ./one.so ./two.so"));
+    let mut addresses: Vec<_> =
+        truth.stdout.lines().filter(|line| line.starts_with("loaded")).collect();
+    addresses.dedup();
+    assert_eq!(addresses.len(), 1, "the libraries did not share an address");
+
+    for (inner, caller, other) in
+        [("inner_one", "first_turn", "second_turn"), ("inner_two", "second_turn", "first_turn")]
+    {
+        let stacks = outcome.stacks().with(inner);
+        stacks.assert_share("not under the other's caller", 1.0, |stack| !stack.has(other));
+        stacks.assert_share("under its own", 0.95, |stack| {
+            stack.follows(&["main", caller, "plugin_work"])
+        });
+    }
+}
+
+#[test]
+fn each_program_of_an_exec_has_its_own_names() {
+    let lab = Lab::new();
+    for name in ["first", "second", "third"] {
+        lab.compile("stage.c", name, &format!("-no-pie -DWORK={name}_work"));
+    }
+    let outcome = lab.record("./first 0.3 main ./second 0.6 thread ./third 0.9");
+    for (name, seconds) in [("first", 0.3), ("second", 0.6), ("third", 0.9)] {
+        let work = format!("{name}_work");
+        outcome
+            .stacks_with(&format!("--thread {name}"))
+            .assert_share(name, 0.97, |stack| stack.follows(&["main", &work]));
+        assert_within(name, number(&outcome.thread(name)["cpu_seconds"]), seconds, 0.03);
+    }
+}
+
+#[test]
+fn threads_that_outlive_the_main_one_are_unwound() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "");
+    let (outcome, _) = lab.profile(lab.start("./shapes orphaned 0.4"));
+    outcome
+        .stacks()
+        .assert_share("the worker", 0.99, |stack| stack.follows(&["outlives_main", "leaf"]));
+}
+
+#[test]
+fn every_way_of_linking_gives_the_same_stack() {
+    let lab = Lab::new();
+    for flags in [
+        "-no-pie",
+        "-static",
+        "-static-pie",
+        "-fuse-ld=gold",
+        "-static -Wl,--no-eh-frame-hdr",
+        "-g -fno-asynchronous-unwind-tables",
+    ] {
+        lab.compile("stage.c", "stage", &format!("-DWORK=work {flags}"));
+        let outcome = lab.record("./stage 0.25");
+        outcome
+            .stacks()
+            .with("work")
+            .assert_share(flags, 1.0, |stack| stack.follows(&["_start", "main", "work"]));
+    }
+}

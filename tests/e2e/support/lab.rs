@@ -1,0 +1,145 @@
+//! A folder to work in, and the sole use of the machine's CPUs.
+
+use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use nix::unistd::Uid;
+use tempfile::TempDir;
+
+use super::{Finished, Outcome, Running, run};
+
+pub const PROFD: &str = env!("CARGO_BIN_EXE_profd");
+
+pub struct Lab {
+    folder: TempDir,
+    recordings: AtomicU32,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        assert!(
+            Uid::effective().is_root(),
+            "this test loads BPF programs, so it needs root: run it with `cargo xtask test`"
+        );
+        let folder = tempfile::Builder::new().prefix("profd-test-").tempdir().unwrap();
+        // Some tests run programs as another user.
+        fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+        Self {
+            folder,
+            recordings: AtomicU32::new(0),
+            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
+        }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn workload(name: &str) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/workloads").join(name)
+    }
+
+    /// A command that runs in the folder. Words are split at spaces.
+    pub fn command(&self, program: impl AsRef<OsStr>, words: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .args(words.split_whitespace())
+            .current_dir(&self.folder)
+            .env_remove("SUDO_UID")
+            .env_remove("SUDO_GID");
+        command
+    }
+
+    pub fn shell(&self, script: &str) -> Command {
+        let mut command = self.command("sh", "-ec");
+        command.arg(script).env("PROFD", PROFD);
+        command
+    }
+
+    pub fn profd(&self, words: &str) -> Finished {
+        Running::start(&mut self.command(PROFD, words)).finish()
+    }
+
+    /// Optimized, and without frame pointers.
+    pub fn compile(&self, source: &str, output: &str, flags: &str) {
+        let compiler = if Path::new(source).extension().is_some_and(|extension| extension == "cpp")
+        {
+            "g++"
+        } else {
+            "gcc"
+        };
+        let mut command =
+            self.command(compiler, "-O2 -fomit-frame-pointer -Wall -Wextra -Werror -pthread -o");
+        run(command.arg(output).arg(Self::workload(source)).args(flags.split_whitespace()));
+    }
+
+    /// Starts a workload, and waits until it is ready.
+    pub fn start(&self, line: &str) -> Running {
+        let workload = Running::start(&mut self.command("env", line));
+        workload.line("ready");
+        workload
+    }
+
+    /// Starts profd, and waits until it samples.
+    pub fn attach(&self, pid: u32, options: &str) -> Attached<'_> {
+        let recording = self.next_recording();
+        let profd = Running::start(
+            &mut self.command(PROFD, &format!("--pid {pid} -o {recording} {options}")),
+        );
+        profd.line("profd: sampling");
+        Attached { lab: self, recording, profd }
+    }
+
+    /// Attaches to a workload that is ready, releases it, and records until it ends.
+    pub fn profile(&self, mut workload: Running) -> (Outcome<'_>, Finished) {
+        let attached = self.attach(workload.pid(), "-F 997 --no-listen");
+        workload.release();
+        let truth = workload.finish().success();
+        (attached.finish(), truth)
+    }
+
+    /// Lets profd start a command. Its output is that of `Outcome::profd`.
+    pub fn record(&self, command: &str) -> Outcome<'_> {
+        let recording = self.next_recording();
+        let profd = self.profd(&format!("--no-listen -o {recording} -- {command}")).success();
+        Outcome::new(self, recording, profd)
+    }
+
+    fn next_recording(&self) -> String {
+        format!("recording-{}.pb.gz", self.recordings.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+pub struct Attached<'a> {
+    lab: &'a Lab,
+    recording: String,
+    pub profd: Running,
+}
+
+impl<'a> Attached<'a> {
+    pub fn metrics_url(&self) -> String {
+        self.profd.line("profd: sampling").rsplit(' ').next().unwrap().to_owned()
+    }
+
+    /// Waits for profd to end by itself.
+    pub fn finish(self) -> Outcome<'a> {
+        Outcome::new(self.lab, self.recording, self.profd.finish().success())
+    }
+
+    /// As Ctrl-C does.
+    pub fn interrupt(self) -> Outcome<'a> {
+        self.profd.signal(nix::sys::signal::Signal::SIGINT);
+        self.finish()
+    }
+}

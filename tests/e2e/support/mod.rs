@@ -1,0 +1,70 @@
+//! Builds and starts workloads, runs profd, and reads what it wrote.
+
+mod lab;
+mod outcome;
+mod running;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+pub use lab::{Lab, PROFD};
+pub use outcome::{Outcome, Stack, Stacks, number};
+pub use running::{Finished, Running};
+
+/// Only a hang takes this long.
+pub const PATIENCE: Duration = Duration::from_mins(3);
+
+/// Something that `cargo xtask test` has installed.
+pub fn tool(path: &str) -> PathBuf {
+    let folder = env::var_os("XTASK_TOOLS")
+        .expect("this test needs installed tools: run it with `cargo xtask test`");
+    let tool = PathBuf::from(folder).join(path);
+    assert!(tool.exists(), "{} is missing: `cargo xtask test` installs it", tool.display());
+    tool
+}
+
+/// Gives the standard output of a program that must succeed.
+pub fn run(command: &mut Command) -> String {
+    Running::start(command).finish().success().stdout
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(result) = attempt() {
+            return result;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// Each check prints its figure, so that `--nocapture` shows the margins.
+#[track_caller]
+pub fn assert_within(what: &str, measured: f64, truth: f64, tolerance: f64) {
+    println!("{what}: {measured:.4} against {truth:.4}");
+    assert!(
+        (measured - truth).abs() <= tolerance,
+        "{what}: {measured} is not within {tolerance} of {truth}"
+    );
+}
+
+#[track_caller]
+pub fn assert_at_least(what: &str, measured: f64, least: f64) {
+    println!("{what}: {measured:.4}");
+    assert!(measured >= least, "{what}: {measured} is under {least}");
+}
+
+pub fn http_get(url: &str) -> Result<String, ureq::Error> {
+    let agent: ureq::Agent =
+        ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE)).build().into();
+    agent.get(url).call()?.body_mut().read_to_string()
+}
+
+/// A loopback port that was free a moment ago.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}

@@ -1,0 +1,155 @@
+//! A child process whose output is read as it comes, and which does not outlive its test.
+
+use std::io::{BufRead as _, BufReader, Read, Write as _};
+use std::os::unix::process::CommandExt as _;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+
+use super::eventually;
+
+pub struct Running {
+    child: Child,
+    description: String,
+    stdout: Stream,
+    stderr: Stream,
+}
+
+struct Stream {
+    text: Arc<Mutex<String>>,
+    reader: JoinHandle<()>,
+}
+
+impl Stream {
+    fn read(source: impl Read + Send + 'static) -> Self {
+        let text = Arc::<Mutex<String>>::default();
+        let sink = text.clone();
+        let reader = thread::spawn(move || {
+            for line in BufReader::new(source).split(b'\n').map_while(Result::ok) {
+                sink.lock().unwrap().extend([&String::from_utf8_lossy(&line), "\n"]);
+            }
+        });
+        Self { text, reader }
+    }
+
+    fn text(&self) -> String {
+        self.text.lock().unwrap().clone()
+    }
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let description = format!("{command:?}");
+        let started = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .spawn();
+        let mut child = started.unwrap_or_else(|error| {
+            panic!(
+                "cannot start {description} ({error}): `cargo xtask test` installs what is missing"
+            )
+        });
+        let (stdout, stderr) = (
+            Stream::read(child.stdout.take().unwrap()),
+            Stream::read(child.stderr.take().unwrap()),
+        );
+        Self { child, description, stdout, stderr }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Waits for a line with this start, on either stream.
+    #[track_caller]
+    pub fn line(&self, start: &str) -> String {
+        eventually(start, || {
+            let has_ended = self.stdout.reader.is_finished() && self.stderr.reader.is_finished();
+            let text = self.stdout.text() + &self.stderr.text();
+            let found = text.lines().find(|line| line.starts_with(start)).map(str::to_owned);
+            assert!(
+                found.is_some() || !has_ended,
+                "{} ended without printing {start:?}:\n{text}",
+                self.description
+            );
+            found
+        })
+    }
+
+    /// Lets a workload go on from where it waits.
+    pub fn release(&mut self) {
+        self.child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    pub fn stop(self, signal: Signal) -> Finished {
+        self.signal(signal);
+        self.finish()
+    }
+
+    /// Closes its input, and waits for its end.
+    pub fn finish(mut self) -> Finished {
+        self.child.stdin = None;
+        eventually(&self.description, || {
+            (self.stdout.reader.is_finished() && self.stderr.reader.is_finished()).then_some(())
+        });
+        let code = eventually(&self.description, || self.child.try_wait().unwrap()).code();
+        Finished {
+            code,
+            stdout: self.stdout.text(),
+            stderr: self.stderr.text(),
+            description: self.description.clone(),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Until it is reaped, its id cannot be another's.
+        if let Ok(None) = self.child.try_wait() {
+            let _ = killpg(Pid::from_raw(self.pid() as i32), Signal::SIGKILL);
+            let _ = self.child.wait();
+        }
+    }
+}
+
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    description: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn success(self) -> Self {
+        self.exited_with(0)
+    }
+
+    #[track_caller]
+    pub fn exited_with(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}\n{}{}", self.description, self.stdout, self.stderr);
+        self
+    }
+
+    /// What follows `start` in each line of a workload's output that has it.
+    pub fn values(&self, start: &str) -> Vec<f64> {
+        self.stdout
+            .lines()
+            .filter_map(|line| line.strip_prefix(start)?.strip_prefix(' ')?.parse().ok())
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn value(&self, start: &str) -> f64 {
+        *self.values(start).first().unwrap_or_else(|| panic!("no {start:?} in:\n{}", self.stdout))
+    }
+}

@@ -1,0 +1,54 @@
+//! The project's own commands: `cargo xtask --help`.
+
+mod demo;
+mod ebpf;
+#[path = "../../profiler-ebpf/fingerprint.rs"]
+mod fingerprint;
+mod lint;
+mod shell;
+mod test;
+mod tools;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Profile a bundled workload, print the breakdown and write a flame graph
+    Demo,
+    /// Install what the tests need, and run them
+    Test {
+        /// Run only the tests whose names contain one of these
+        filters: Vec<String>,
+    },
+    /// Run only the tests that boot Debian's 6.1 and 6.12 kernels in QEMU
+    Vm,
+    /// Compile the kernel programs into profiler-ebpf/object
+    Ebpf {
+        /// Compare with the committed object, and leave it as it is
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run the formatters and linters
+    Lint,
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test { filters } => test::run(&filters),
+        Task::Vm => test::run_in_guests(),
+        Task::Ebpf { check: false } => ebpf::rebuild(),
+        Task::Ebpf { check: true } => ebpf::check(),
+        Task::Lint => lint::run(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

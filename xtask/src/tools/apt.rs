@@ -1,0 +1,83 @@
+//! Debian's packages.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Once;
+
+use anyhow::{Result, ensure};
+
+use crate::shell::{Run as _, as_root, on_path};
+
+pub fn install(packages: &[&str]) -> Result<()> {
+    let missing: Vec<_> =
+        packages.iter().copied().filter(|package| !is_installed(package)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let list = missing.join(" ");
+    ensure!(
+        on_path("apt-get"),
+        "this task installs Debian's packages, and there is no apt-get: it needs {list}"
+    );
+    eprintln!("xtask: installing missing packages: {list}");
+    update();
+    as_root("env")
+        .args([
+            "DEBIAN_FRONTEND=noninteractive",
+            "apt-get",
+            "install",
+            "-qq",
+            "--no-install-recommends",
+        ])
+        .args(missing)
+        .run()
+}
+
+fn is_installed(package: &str) -> bool {
+    let query = Command::new("dpkg-query")
+        .args(["--show", "--showformat=${db:Status-Status}", package])
+        .output();
+    query.is_ok_and(|output| output.stdout.starts_with(b"installed"))
+}
+
+fn update() {
+    static UPDATED: Once = Once::new();
+    UPDATED.call_once(|| {
+        // One unreachable source fails the update, and the others may still have what is needed.
+        if let Err(error) = as_root("apt-get").args(["update", "-qq"]).run() {
+            eprintln!("xtask: {error:#}");
+        }
+    });
+}
+
+/// Unpacks packages into `folder` without installing them.
+pub fn unpack(packages: &[&str], folder: &Path) -> Result<()> {
+    update();
+    let downloads = tempfile::tempdir()?;
+    Command::new("apt-get")
+        .args(["download", "-qq", "-o", "APT::Sandbox::User=root"])
+        .args(packages)
+        .current_dir(&downloads)
+        .run()?;
+    for archive in fs::read_dir(&downloads)? {
+        Command::new("dpkg-deb").arg("--extract").arg(archive?.path()).arg(folder).run()?;
+    }
+    Ok(())
+}
+
+pub fn names_matching(pattern: &str) -> Result<Vec<String>> {
+    update();
+    let found = Command::new("apt-cache").args(["search", "--names-only", pattern]).read()?;
+    Ok(found.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect())
+}
+
+pub fn dependencies(package: &str) -> Result<Vec<String>> {
+    update();
+    let listed = Command::new("apt-cache").env("LC_ALL", "C").args(["depends", package]).read()?;
+    Ok(listed
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("Depends: "))
+        .map(str::to_owned)
+        .collect())
+}
