@@ -6,7 +6,7 @@ use aya_log_ebpf::warn;
 use profd_common::records::{Loss, TaskRecord, kind};
 use profd_common::tables::Target;
 
-use crate::maps::{MAPPINGS, TARGETS, count_loss, ring_is_fuller_than};
+use crate::maps::{MAPPINGS, TARGETS, WATCHES, count_loss, ring_is_fuller_than};
 use crate::sys;
 use crate::task::Task;
 
@@ -98,6 +98,7 @@ pub fn accounted_target(task: Task) -> Option<&'static Target> {
 fn forget(tgid: u32) {
     let _ = TARGETS.remove(tgid);
     let _ = MAPPINGS.remove(tgid);
+    let _ = WATCHES.remove(tgid);
 }
 
 fn send(record: &TaskRecord) {

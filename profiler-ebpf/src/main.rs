@@ -14,10 +14,12 @@ mod lookup;
 mod maps;
 mod sample;
 mod scratch;
+mod stack;
 mod sweep;
 mod sys;
 mod task;
 mod walk;
+mod watch;
 mod x86_64;
 
 use x86_64 as arch;

@@ -9,7 +9,7 @@ use profd_common::layout::KernelLayout;
 use profd_common::records::Loss;
 use profd_common::tables::{
     BlockKey, MAX_BLOCKS, MAX_CHUNKS, MAX_RULES, MAX_TARGETS, MappingTable, RowChunk, RowSpan,
-    Target,
+    Target, WatchList,
 };
 
 #[unsafe(no_mangle)]
@@ -21,6 +21,11 @@ pub static TARGETS: HashMap<u32, Target> = HashMap::with_max_entries(MAX_TARGETS
 /// Keyed as `TARGETS` is.
 #[map]
 pub static MAPPINGS: HashMap<u32, MappingTable> =
+    HashMap::with_max_entries(MAX_TARGETS, BPF_F_NO_PREALLOC);
+
+/// Keyed as `TARGETS` is.
+#[map]
+pub static WATCHES: HashMap<u32, WatchList> =
     HashMap::with_max_entries(MAX_TARGETS, BPF_F_NO_PREALLOC);
 
 #[map]

@@ -7,14 +7,15 @@ use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profd_common::MAX_KERNEL_FRAMES;
 use profd_common::frame::Ending;
-use profd_common::records::{ImageId, Loss, Resume, SampleRecord, kind};
+use profd_common::records::{ImageId, Loss, SampleRecord, kind};
 use profd_common::tables::Target;
 
-use crate::copy::copy_stack;
 use crate::maps::{MAPPINGS, TARGETS, count_loss, ring_is_fuller_than};
-use crate::scratch::{MAX_FRAMES, Output, RESUME_WORDS, scratch};
+use crate::scratch::{Output, scratch};
+use crate::stack::{add_user_stack, send_sample};
 use crate::task::Task;
-use crate::{arch, sys, walk};
+use crate::watch::look_at_watched_threads;
+use crate::{arch, sys};
 
 #[perf_event]
 pub fn on_tick(context: PerfEventContext) -> u32 {
@@ -50,17 +51,14 @@ fn take_sample(context: &PerfEventContext, tgid: u32, target: &Target) -> Option
     if arch::interrupted_kernel(context) {
         add_kernel_stack(context, &mut state.output);
     }
-    if let Some(initial_sp) = task.initial_sp() {
-        state.walk.initial_sp = initial_sp;
-        add_user_stack(task.0, arch::saved_registers());
-    }
+    add_user_stack(task.0);
 
     let state = scratch()?;
     if state.output.record.ending == Ending::Miss as u8 {
         let address = state.walk.registers.pc.address();
         debug!(context, "process {} has no rule yet at {:x}", target.pid, address);
     }
-    (send_sample() != 0).then_some(())
+    (send_sample() != 0).then(look_at_watched_threads)
 }
 
 fn add_kernel_stack(context: &PerfEventContext, output: &mut Output) {
@@ -69,41 +67,4 @@ fn add_kernel_stack(context: &PerfEventContext, output: &mut Output) {
     let bytes =
         unsafe { bpf_get_stack(context.as_ptr(), output.words.as_mut_ptr().cast(), room, 0) };
     output.record.kernel_frames = (bytes.max(0) as u64 / 8) as u8;
-}
-
-#[inline(never)]
-fn add_user_stack(task: u64, saved_registers: u64) {
-    let Some(state) = scratch() else { return };
-    if !arch::read_registers(saved_registers, &mut state.walk.registers) {
-        state.output.record.ending = Ending::UnsupportedAbi as u8;
-        return;
-    }
-    walk::walk();
-    if scratch().is_some_and(|state| state.output.record.ending == Ending::Miss as u8) {
-        walk::load_registers();
-        if copy_stack(task) == 0
-            && let Some(state) = scratch()
-        {
-            state.output.record.ending = Ending::CopyDropped as u8;
-        }
-    }
-}
-
-/// Gives 0 if the ring buffer has no room.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn send_sample() -> u32 {
-    let Some(state) = scratch() else { return 0 };
-    let output = &mut state.output;
-    let frames = usize::from(output.record.kernel_frames) + usize::from(output.record.user_frames);
-    let mut words = sys::bounded(frames, MAX_FRAMES);
-    let missed = output.record.ending == Ending::Miss as u8;
-    if missed || output.record.ending == Ending::CopyDropped as u8 {
-        // SAFETY: the words have room for it after the most frames, and have its alignment.
-        unsafe { output.words.as_mut_ptr().add(words).cast::<Resume>().write(state.walk) };
-        words += RESUME_WORDS;
-    }
-    // The sooner the daemon hears of a miss, the fewer follow.
-    sys::send(output, size_of::<SampleRecord>() + words * 8, missed || ring_is_fuller_than(2))
-        .into()
 }

@@ -36,6 +36,11 @@ pub fn read_kernel<T: Pod>(address: u64) -> T {
     }
 }
 
+/// A kernel pointer as a number, on which the verifier allows arithmetic.
+pub fn scalar(pointer: u64) -> u64 {
+    read_kernel((&raw const pointer) as u64)
+}
+
 /// Fails on a page that is not resident.
 pub fn read_user_into<T: Pod>(destination: &mut T, address: u64) -> bool {
     let destination = ptr::from_mut(destination).cast();

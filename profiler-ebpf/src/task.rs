@@ -50,6 +50,24 @@ impl Task {
         self.field::<u32>(offset!(tid)) == self.tgid()
     }
 
+    pub fn is_exiting(self) -> bool {
+        self.field::<u32>(offset!(flags)) & PF_EXITING != 0
+    }
+
+    /// While it is off the CPU, a number that tells this wait from its others. Otherwise 0.
+    pub fn parked_at(self) -> u64 {
+        // A kernel for one CPU lacks the field, and there only the current thread runs.
+        let on_cpu = offset!(on_cpu);
+        if on_cpu != u64::from(ABSENT) && self.field::<u8>(on_cpu) != 0 {
+            return 0;
+        }
+        self.field::<u64>(offset!(voluntary_switches)) + self.field::<u64>(offset!(forced_switches))
+    }
+
+    pub fn kernel_stack(self) -> u64 {
+        self.field(offset!(kernel_stack))
+    }
+
     pub fn parent(self) -> Self {
         Self(self.field(offset!(parent)))
     }
@@ -102,7 +120,8 @@ impl Task {
         let run_delay = offset!(run_delay);
         TaskRecord {
             kind,
-            exiting: self.field::<u32>(offset!(flags)) & PF_EXITING,
+            exiting: self.is_exiting().into(),
+            cpus: self.field(offset!(cpus_allowed)),
             time: sys::now(),
             task: self.id(),
             creator: TaskId(0),

@@ -6,6 +6,7 @@ use aya_ebpf::programs::PerfEventContext;
 use profd_common::arch::{Registers, UCONTEXT_SP};
 
 use crate::sys;
+use crate::task::Task;
 
 const USER_64_BIT_CODE_SEGMENT: u64 = 0x33;
 const SYS_RT_SIGRETURN: u64 = 15;
@@ -15,15 +16,17 @@ pub fn interrupted_kernel(context: &PerfEventContext) -> bool {
     unsafe { (*context.ctx).regs.cs & 3 != 3 }
 }
 
-/// Where the current thread's user registers were saved when it entered the kernel.
-pub fn saved_registers() -> u64 {
+/// Where a thread's user registers were saved when it entered the kernel. That is the same place in
+/// every kernel stack, and the helper finds it only for a task that the verifier knows.
+fn saved_registers(task: Task) -> u64 {
     // SAFETY: the second helper is given the first one's task.
-    unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
+    let own = unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 };
+    sys::scalar(own).wrapping_sub(Task::current().kernel_stack()).wrapping_add(task.kernel_stack())
 }
 
 /// Fails for 32-bit code.
-pub fn read_registers(address: u64, registers: &mut Registers) -> bool {
-    let words: [u64; size_of::<pt_regs>() / 8] = sys::read_kernel(address);
+pub fn read_registers(task: Task, registers: &mut Registers) -> bool {
+    let words: [u64; size_of::<pt_regs>() / 8] = sys::read_kernel(saved_registers(task));
     // SAFETY: `pt_regs` is so many words.
     let r: pt_regs = unsafe { core::mem::transmute(words) };
     // That call is the last instruction of the signal trampoline.

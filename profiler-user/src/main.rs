@@ -4,6 +4,7 @@
 compile_error!("profd runs on x86-64 Linux");
 
 mod analysis;
+mod attribution;
 mod capture;
 mod cli;
 mod clock;
@@ -14,6 +15,7 @@ mod logging;
 mod pipeline;
 mod process;
 mod profile;
+mod runtime;
 mod serve;
 mod sudo;
 mod symbols;

@@ -10,13 +10,18 @@ pub mod kind {
     pub const SAMPLE: u32 = 1;
     /// A [`StackPage`](super::StackPage).
     pub const STACK_PAGE: u32 = 2;
+    /// A [`SampleRecord`](super::SampleRecord) of a watched thread that is off the CPU. It holds
+    /// until the next record of that thread.
+    pub const PARKED: u32 = 3;
+    /// A [`SampleRecord`](super::SampleRecord) without frames: the watched thread is on a CPU again.
+    pub const RESUMED: u32 = 4;
     // The rest are task records.
-    pub const STARTED: u32 = 3;
-    pub const EXECUTED: u32 = 4;
-    pub const EXITED: u32 = 5;
+    pub const STARTED: u32 = 5;
+    pub const EXECUTED: u32 = 6;
+    pub const EXITED: u32 = 7;
     /// The final account: at exit, the scheduler's figures are up to a tick behind.
-    pub const FREED: u32 = 6;
-    pub const SEEN: u32 = 7;
+    pub const FREED: u32 = 8;
+    pub const SEEN: u32 = 9;
 }
 
 /// The address of a thread's `task_struct`. Unlike its tid, it survives an exec from any thread.
@@ -93,7 +98,9 @@ pub struct Counters {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct TaskRecord {
     pub kind: u32,
-    pub exiting: u32,
+    pub exiting: u16,
+    /// How many CPUs it may run on.
+    pub cpus: u16,
     pub time: u64,
     pub task: TaskId,
     /// The thread that started it; only in a record of that kind.

@@ -6,7 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::records::ImageId;
+use crate::records::{ImageId, TaskId};
 
 pub const MAX_TARGETS: u32 = 16 * 1024;
 
@@ -29,6 +29,26 @@ impl Target {
     /// That command, while it still runs the daemon's code.
     pub const LAUNCHED: u32 = 1;
     pub const SAMPLED: u32 = 2;
+}
+
+pub const MAX_WATCHED: usize = 8;
+
+/// Threads that are looked at whenever their process is sampled, even if they are not running.
+/// That finds the caller that waits while a pool works for it. Keyed as targets are.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct WatchList {
+    pub image: ImageId,
+    /// The first with the id 0 ends the list.
+    pub threads: [Watched; MAX_WATCHED],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Watched {
+    pub task: TaskId,
+    /// How often it had left a CPU when it was last reported as parked, or 0. It saves repeats.
+    pub parked_at: u64,
 }
 
 pub const MAX_MAPPINGS: usize = 128;

@@ -126,21 +126,17 @@ fn decode(mut bytes: &[u8], copies: &mut HashMap<u32, (Nanos, StackCopy)>) -> Op
             copy.pages.push((page.address, page.bytes.into()));
             None
         }
-        kind::SAMPLE => {
+        kind::SAMPLE | kind::PARKED | kind::RESUMED => {
             let record: SampleRecord = take(&mut bytes)?;
-            let mut copy = || {
-                copies
-                    .remove(&record.cpu)
-                    .filter(|(time, _)| *time == record.time)
-                    .unwrap_or_default()
-                    .1
-            };
+            // Pages that were copied in vain must not be taken for the next record's.
+            let pending = copies.remove(&record.cpu).filter(|(time, _)| *time == record.time);
+            let copy = pending.unwrap_or_default().1;
             Some(Event::Sample(RawSample {
                 record,
                 ending: Ending::from_code(record.ending)?,
                 kernel_frames: take_many(&mut bytes, record.kernel_frames.into())?,
                 user_frames: take_many(&mut bytes, record.user_frames.into())?,
-                rest: take(&mut bytes).map(|resume| Box::new((resume, copy()))),
+                rest: take(&mut bytes).map(|resume| Box::new((resume, copy))),
             }))
         }
         _ => take(&mut bytes).map(Event::Task),

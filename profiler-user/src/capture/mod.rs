@@ -7,11 +7,14 @@ mod programs;
 mod sideband;
 mod tables;
 mod targets;
+mod watches;
 
 pub use btf::BTF_PATH;
 pub use drain::{Drain, Waker};
+pub use perf::online_cpus;
 pub use programs::{Losses, Programs};
 pub use tables::Tables;
+pub use watches::Watches;
 
 use profd_common::PAGE_SIZE;
 use profd_common::frame::{Ending, FrameAddress};

@@ -113,6 +113,9 @@ pub struct Report {
     /// Only the stacks that have a function whose name matches
     #[arg(long, value_name = "REGEX")]
     pub focus: Option<Regex>,
+    /// Show a pool's workers on their own stacks, not under the caller that they worked for
+    #[arg(long)]
+    pub by_thread: bool,
 }
 
 /// Exits with status 2 on bad usage.

@@ -13,6 +13,7 @@ use tokio::time::sleep;
 use super::launch::{self, Launched};
 use super::requirements;
 use super::signals::Signals;
+use crate::analysis::Lens;
 use crate::capture::Programs;
 use crate::cli::{Record, max_frequency};
 use crate::export::{self, Format, OutputFile};
@@ -124,9 +125,12 @@ async fn show_progress(recording: &Recording) {
 }
 
 /// Writes every file that can be written, and prints the summary.
-fn save(profile: &Profile, files: &[OutputFile], command_has_stdout: bool) -> Result<()> {
+fn save(whole: &Profile, files: &[OutputFile], command_has_stdout: bool) -> Result<()> {
+    let profile = &Lens::default().apply(whole);
     let write = |file: &OutputFile| {
-        file.write(&export::encode(profile, file.format(), || ui::summary(profile, ui::WIDE))?)
+        file.write(&export::encode(whole, profile, file.format(), || {
+            ui::summary(profile, ui::WIDE)
+        })?)
     };
     let results: Vec<_> = files.iter().map(|file| (file.format(), write(file))).collect();
     let printed = if command_has_stdout {

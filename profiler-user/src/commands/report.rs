@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use anyhow::{Context as _, Result, ensure};
 
-use crate::analysis::Filter;
+use crate::analysis::{Filter, Lens};
 use crate::cli::Report;
 use crate::export::{self, Format, Output, OutputFile, json, pprof};
 use crate::{profile, ui};
@@ -27,7 +27,8 @@ pub fn run(options: Report) -> Result<()> {
         activities: options.activities,
         focus: options.focus,
     };
-    let profile = filter.apply(&whole);
+    let kept = filter.apply(&whole);
+    let profile = Lens { by_thread: options.by_thread }.apply(&kept);
     ensure!(
         whole.threads.is_empty() || !profile.threads.is_empty(),
         "no thread passes --pid and --thread: `--view threads` without them lists all"
@@ -37,7 +38,8 @@ pub fn run(options: Report) -> Result<()> {
         ui::render(&profile, options.view.unwrap_or_default(), filter.focus.as_ref(), width)
     };
     for file in &files {
-        let path = file.write(&export::encode(&profile, file.format(), || text(ui::WIDE))?)?;
+        let path =
+            file.write(&export::encode(&kept, &profile, file.format(), || text(ui::WIDE))?)?;
         tracing::info!("wrote {}", path.display());
     }
     let view_is_in_file = files.iter().any(|file| file.format() == Format::Text);

@@ -142,6 +142,15 @@ impl Elf {
         self.frames.get_or_init(|| FrameIndex::new(self))
     }
 
+    /// Makes it seem to have no unwind info, and if `symbols_too` no symbols.
+    #[cfg(test)]
+    pub fn hide_unwind_info(&mut self, symbols_too: bool) {
+        self.frames = FrameIndex::default().into();
+        if symbols_too {
+            self.symbols = Symbols::default().into();
+        }
+    }
+
     pub fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| Symbols::new(self))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::analysis::{function_times, thread_times};
+use crate::analysis::{Finding, findings, function_times, thread_times};
 use crate::clock::seconds;
 use crate::profile::{Activity, Integrity, Profile, Role};
 
@@ -20,7 +20,7 @@ struct Report<'a> {
     unwound_by: UnwoundBy,
     threads: Vec<Thread<'a>>,
     functions: Vec<Function<'a>>,
-    findings: Vec<()>,
+    findings: Vec<Finding>,
 }
 
 #[derive(Serialize, Default)]
@@ -114,7 +114,7 @@ pub fn encode(profile: &Profile) -> serde_json::Result<String> {
         unwound_by: UnwoundBy { kernel: info.unwound_in_kernel, daemon: info.unwound_in_daemon },
         threads: threads.collect(),
         functions: functions.collect(),
-        findings: Vec::new(),
+        findings: findings(profile),
     };
     Ok(serde_json::to_string_pretty(&report)? + "\n")
 }

@@ -52,13 +52,19 @@ impl Output {
     }
 }
 
-/// `text` gives the view that a text file is to hold.
-pub fn encode(profile: &Profile, format: Format, text: impl FnOnce() -> String) -> Result<Vec<u8>> {
+/// A recording holds `whole`. Every other format holds `seen`, which is that through a lens, and a
+/// text file holds the view that `text` gives.
+pub fn encode(
+    whole: &Profile,
+    seen: &Profile,
+    format: Format,
+    text: impl FnOnce() -> String,
+) -> Result<Vec<u8>> {
     Ok(match format {
-        Format::Recording => pprof::encode(profile)?,
-        Format::Folded => folded::encode(profile).into_bytes(),
-        Format::FlameGraph => flame_graph::encode(profile)?,
-        Format::Json => json::encode(profile)?.into_bytes(),
+        Format::Recording => pprof::encode(whole)?,
+        Format::Folded => folded::encode(seen).into_bytes(),
+        Format::FlameGraph => flame_graph::encode(seen)?,
+        Format::Json => json::encode(seen)?.into_bytes(),
         Format::Text => text().into_bytes(),
     })
 }

@@ -21,7 +21,7 @@ use tokio::sync::{Notify, oneshot};
 
 use self::collect::Collector;
 use self::track::Tracker;
-use crate::capture::{Drain, Programs, Tables, Waker};
+use crate::capture::{Drain, Programs, Tables, Waker, Watches};
 use crate::clock::{self, Nanos, SECOND};
 use crate::process::Ledger;
 use crate::profile::{Info, Profile, Thread};
@@ -98,6 +98,7 @@ impl Recording {
         let mut programs = Programs::load()?;
         let drain = Drain::new(&mut programs)?;
         let unwinder = Unwinder::new(Tables::new(&mut programs)?);
+        let watches = Watches::new(&mut programs)?;
         follow(&mut programs)?;
 
         let (requests, request_receiver) = mpsc::channel();
@@ -112,7 +113,7 @@ impl Recording {
             targets_ended: Arc::default(),
         };
 
-        let collector = Collector::new(recording.shared.clone(), settings.frequency);
+        let collector = Collector::new(recording.shared.clone(), watches, settings.frequency);
         let mut tracker = Tracker::new(programs, drain, &recording, updates, backlog.clone());
         spawn("collect", move || collector.run(&batch_receiver))?;
         spawn("unwind", move || unwind(unwinder, &update_receiver, &batches, &backlog))?;
@@ -161,7 +162,10 @@ fn unwind(
     let mut tidy = Interval::new(TIDY_INTERVAL);
     for message in updates {
         let next = match message {
-            Message::Snapshot(snapshot) => Message::Snapshot(snapshot),
+            Message::Snapshot(mut snapshot) => {
+                snapshot.info.throttling = unwinder.quotas.read();
+                Message::Snapshot(snapshot)
+            }
             Message::Data(updates) => {
                 backlog.fetch_sub(updates.iter().map(Update::bytes).sum(), Ordering::Relaxed);
                 updates.into_iter().for_each(|update| unwinder.apply(update));

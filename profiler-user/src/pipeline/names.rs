@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::{HashMap, HashSet};
 
+use crate::attribution::Reader;
 use crate::process::{Module, ModuleId};
 use crate::profile::{Binary, KERNEL, LocationId, Profile, SourceLine};
 use crate::symbols::{KernelSymbols, Symbolizer};
@@ -21,7 +22,7 @@ pub struct Names {
 
 impl Names {
     /// Names the frames of `batch` that are new.
-    pub fn learn(&mut self, profile: &mut Profile, batch: &Batch) {
+    pub fn learn(&mut self, profile: &mut Profile, reader: &mut Reader, batch: &Batch) {
         let mut new: HashMap<ModuleId, HashSet<u64>> = HashMap::default();
         for frame in batch
             .samples
@@ -39,21 +40,17 @@ impl Names {
             let binary = Binary { path: module.name.clone(), build_id: build_id.into() };
             for (offset, lines) in offsets.into_iter().zip(names) {
                 let stored_offset = if module.is_anonymous { 0 } else { offset };
-                self.frames.insert(
-                    Frame { module: id, offset },
-                    profile.add_location(Some(binary.clone()), stored_offset, lines),
-                );
+                let location = profile.add_location(Some(binary.clone()), stored_offset, lines);
+                reader.learn(profile, location, module, offset);
+                self.frames.insert(Frame { module: id, offset }, location);
             }
         }
     }
 
     /// The locations of a sample whose batch has been learnt, innermost first.
-    pub fn locate(
-        &mut self,
-        profile: &mut Profile,
-        sample: &Sample,
-        locations: &mut Vec<LocationId>,
-    ) {
+    pub fn locate(&mut self, profile: &mut Profile, sample: &Sample) -> Vec<LocationId> {
+        let mut locations =
+            Vec::with_capacity(sample.kernel_frames.len() + sample.frames.len() + 1);
         for (depth, address) in sample.kernel_frames.iter().enumerate() {
             let lookup = address.wrapping_sub((depth > 0).into());
             locations.push(*self.kernel_frames.entry(lookup).or_insert_with(|| {
@@ -68,13 +65,15 @@ impl Names {
             }));
         }
         locations.extend(sample.frames.iter().map(|frame| self.frames[frame]));
+        locations
     }
 
-    pub fn tidy(&mut self) {
+    pub fn tidy(&mut self, reader: &mut Reader) {
         let known = self.modules.len();
         self.modules.retain(|_, module| module.strong_count() > 0);
         if self.modules.len() < known {
             self.frames.retain(|frame, _| self.modules.contains_key(&frame.module));
+            reader.forget_modules(|module| self.modules.contains_key(&module));
             self.symbolizer.tidy();
         }
     }

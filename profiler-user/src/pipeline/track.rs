@@ -7,10 +7,11 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use profd_common::records::kind;
 use tokio::sync::Notify;
 
 use super::{Interval, Live, Message, Recording, Request, Shared, Snapshot, Span, TIDY_INTERVAL};
-use crate::capture::{Drain, Event, Losses, Programs};
+use crate::capture::{Drain, Event, Losses, Programs, online_cpus};
 use crate::clock::{self, MILLISECOND, Nanos, SECOND};
 use crate::profile::Info;
 use crate::unwind::Update;
@@ -63,7 +64,12 @@ impl Tracker {
     pub fn start_sampling(&mut self, frequency: u32) -> Result<()> {
         self.programs.start_sampling(SECOND / u64::from(frequency))?;
         self.began = clock::now();
-        self.info = Info { start: clock::unix_time(), frequency, ..Info::default() };
+        self.info = Info {
+            start: clock::unix_time(),
+            frequency,
+            cpus: online_cpus()?.len() as u32,
+            ..Info::default()
+        };
         self.shared.lock().ledger.open(self.began);
         self.sweep();
         Ok(())
@@ -173,8 +179,8 @@ impl Tracker {
                     }
                     None
                 }
-                Event::Sample(_) if !has_room => {
-                    dropped += 1;
+                Event::Sample(sample) if !has_room => {
+                    dropped += u64::from(sample.record.kind == kind::SAMPLE);
                     None
                 }
                 Event::Sample(sample) => {

@@ -46,6 +46,8 @@ struct Row {
     thread: Thread,
     started: Nanos,
     ended: Option<Nanos>,
+    /// The thread that started it, if that happened during the recording.
+    creator: Option<ThreadId>,
 }
 
 /// A thread that the kernel has not freed yet.
@@ -89,8 +91,11 @@ impl Ledger {
             }
         }
         self.identify(record.task, record.pid, record.time);
+        let creator = self.tasks.get(&record.creator).map(|creator| creator.row);
         let task = self.tasks.get_mut(&record.task)?;
         let row = &mut self.rows[task.row.0 as usize];
+
+        row.creator = row.creator.or(creator);
 
         let meter = task.meter.get_or_insert_with(|| {
             row.started = record.start_time.max(self.begin);
@@ -196,8 +201,40 @@ impl Ledger {
         &self.rows[id.0 as usize].thread
     }
 
-    pub fn set_role(&mut self, id: ThreadId, role: Role) {
-        self.rows[id.0 as usize].thread.role = role;
+    pub fn creator(&self, id: ThreadId) -> Option<ThreadId> {
+        self.rows[id.0 as usize].creator
+    }
+
+    /// Every thread is a plain worker until its stacks show more.
+    pub fn set_role(&mut self, id: ThreadId, role: Role, runtime: Option<&str>) {
+        let thread = &mut self.rows[id.0 as usize].thread;
+        if thread.role == Role::Other || thread.role != Role::Main && role != Role::Worker {
+            thread.role = role;
+        }
+        if thread.runtime.is_none() {
+            thread.runtime = runtime.map(Name::from);
+        }
+    }
+
+    pub fn add_idle_spin(&mut self, id: ThreadId, time: Nanos) {
+        self.rows[id.0 as usize].thread.idle_spin += time;
+    }
+
+    pub fn is_alive(&self, process: ProcessId) -> bool {
+        self.task_counts.contains_key(&process)
+    }
+
+    /// The threads of a process that began before `time` and have not ended, oldest first.
+    pub fn threads_of(&self, process: ProcessId, time: Nanos) -> Vec<(ThreadId, TaskId)> {
+        let is_due =
+            |row: &Row| row.ended.is_none() && (row.started <= time || row.creator.is_none());
+        let tasks = self
+            .tasks
+            .iter()
+            .filter(|(_, task)| task.process == process && is_due(&self.rows[task.row.0 as usize]));
+        let mut threads: Vec<_> = tasks.map(|(id, task)| (task.row, *id)).collect();
+        threads.sort_by_key(|(thread, _)| *thread);
+        threads
     }
 
     /// Every thread that there has been, by [`ThreadId`].
@@ -212,7 +249,12 @@ impl Ledger {
 }
 
 fn push_row(rows: &mut Vec<Row>, pid: u32, started: Nanos) -> ThreadId {
-    rows.push(Row { thread: Thread { pid, ..Thread::default() }, started, ended: None });
+    rows.push(Row {
+        thread: Thread { pid, ..Thread::default() },
+        started,
+        ended: None,
+        creator: None,
+    });
     ThreadId(rows.len() as u32 - 1)
 }
 
@@ -224,6 +266,7 @@ fn describe(thread: &mut Thread, record: &TaskRecord) {
     };
     rename(&mut thread.name, &record.name);
     rename(&mut thread.process, &record.process_name);
+    thread.cpus = record.cpus.into();
     if record.tid != 0 {
         thread.tid = record.tid;
     }

@@ -3,10 +3,12 @@
 mod files;
 mod ledger;
 mod module;
+mod quota;
 mod space;
 mod usage;
 
 pub use files::{Files, Root, open_regular, read_regions};
 pub use ledger::{Ledger, ProcessChange, ProcessId};
 pub use module::{Module, ModuleFile, ModuleId};
+pub use quota::Quotas;
 pub use space::{AddressSpace, Mapping};

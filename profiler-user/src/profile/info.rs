@@ -19,6 +19,20 @@ pub struct Info {
     pub unwound_in_daemon: u64,
     /// Some of its threads' samples were filtered out, so they cannot add up to the account.
     pub is_partial: bool,
+    /// How many the machine has.
+    pub cpus: u32,
+    /// Of the targets' cgroups, the one that its CPU quota stopped most often.
+    pub throttling: Option<Throttling>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Throttling {
+    /// In cores.
+    pub quota: f64,
+    /// The quota's periods in which the cgroup ran, and those in which it was stopped.
+    pub periods: u64,
+    pub throttled_periods: u64,
 }
 
 impl Info {
@@ -48,6 +62,12 @@ impl Info {
             merged.duration += end.saturating_sub(info.start.max(covered_until));
             covered_until = covered_until.max(end);
             merged.frequency = merged.frequency.max(info.frequency);
+            merged.cpus = merged.cpus.max(info.cpus);
+            merged.throttling = merged
+                .throttling
+                .into_iter()
+                .chain(info.throttling)
+                .max_by_key(|found| found.throttled_periods);
             merged.is_partial |= info.is_partial;
             merged.combine_counts(info, u64::saturating_add);
         }

@@ -57,6 +57,7 @@ pub fn merge(profiles: &[Profile]) -> Profile {
                 Some(same) => {
                     same.usage += thread.usage;
                     same.lifetime = same.lifetime.saturating_add(thread.lifetime);
+                    same.idle_spin = same.idle_spin.saturating_add(thread.idle_spin);
                     same.role = same.role.min(thread.role);
                 }
             }

@@ -11,7 +11,7 @@ use std::ops::AddAssign;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-pub use self::info::Info;
+pub use self::info::{Info, Throttling};
 pub use self::labels::{Activity, Integrity, Label, Role};
 pub use self::merge::{Importer, merge};
 pub use self::table::{BinaryId, FunctionId, LocationId, StackId, Table, ThreadId};
@@ -23,6 +23,10 @@ use crate::text::{Name, base_name};
 pub mod marker {
     pub const CUT: &str = "[cut]";
     pub const BROKEN: &str = "[broken]";
+    /// Between a caller's frames and those of a worker that works for it.
+    pub const POOL_WORKER: &str = "[pool worker]";
+    /// At the root of a worker's stack, when it is not known whom it works for.
+    pub const UNATTRIBUTED: &str = "[unattributed]";
 }
 
 /// The module of the kernel's functions.

@@ -16,6 +16,12 @@ pub struct Thread {
     pub process: Name,
     pub name: Name,
     pub role: Role,
+    /// The thread pool or language runtime that it belongs to.
+    pub runtime: Option<Name>,
+    /// How much of its sampled time it spun as a pool's worker with no job.
+    pub idle_spin: Nanos,
+    /// How many CPUs it may run on.
+    pub cpus: u32,
     pub usage: Usage,
     /// How much of the recording it lived through.
     pub lifetime: Nanos,
@@ -42,7 +48,12 @@ impl Thread {
             system: self.usage.system.saturating_sub(earlier.usage.system),
             runnable: self.usage.runnable.saturating_sub(earlier.usage.runnable),
         };
-        Self { usage, lifetime: self.lifetime.saturating_sub(earlier.lifetime), ..self.clone() }
+        Self {
+            usage,
+            idle_spin: self.idle_spin.saturating_sub(earlier.idle_spin),
+            lifetime: self.lifetime.saturating_sub(earlier.lifetime),
+            ..self.clone()
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod columns;
 mod summary;
+mod threads;
 mod views;
 
 use std::io::{self, Write as _};

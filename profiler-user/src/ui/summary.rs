@@ -2,22 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::columns::{table, wrap};
+use super::columns::wrap;
+use super::threads::thread_table;
 use super::{percent, seconds, views};
-use crate::analysis::{ThreadTimes, thread_times};
+use crate::analysis::{Finding, findings, thread_times};
 use crate::clock::share;
-use crate::profile::{Integrity, Label as _, Profile, Thread};
-use crate::text::{count, fit};
+use crate::profile::{Integrity, Profile};
+use crate::text::count;
 
 const THREAD_ROWS: usize = 8;
-const FUNCTION_ROWS: usize = 6;
+const FUNCTION_ROWS: usize = 5;
 /// Prose is hard to read in longer lines.
 const PROSE_WIDTH: usize = 100;
 
 pub fn summary(profile: &Profile, width: usize) -> String {
     let prose = |text: &str| wrap(text, "", width.min(PROSE_WIDTH));
-    let mut parts =
-        vec![prose(&headline(profile)), thread_table(&thread_times(profile), THREAD_ROWS, width)];
+    let describe = |finding: &Finding| {
+        wrap(&format!("! {} {}", finding.message, finding.advice), "  ", width.min(PROSE_WIDTH))
+    };
+    let findings: String = findings(profile).iter().map(describe).collect();
+    let mut parts = Vec::from_iter(Some(findings).filter(|text| !text.is_empty()));
+    parts.extend([
+        prose(&headline(profile)),
+        thread_table(thread_times(profile), THREAD_ROWS, width),
+    ]);
     if !profile.samples.is_empty() {
         parts.push(views::flat(profile, FUNCTION_ROWS, 1, width));
     }
@@ -32,7 +40,7 @@ pub fn progress(profile: &Profile, width: usize) -> String {
     let (wall, cpu) = (seconds(profile.info.duration), seconds(profile.usage().cpu()));
     format!(
         "\nThe last {wall} s: {cpu} s of CPU time.\n{}",
-        thread_table(&threads, THREAD_ROWS, width)
+        thread_table(threads, THREAD_ROWS, width)
     )
 }
 
@@ -50,59 +58,6 @@ fn headline(profile: &Profile) -> String {
         seconds(wall),
         seconds(cpu)
     )
-}
-
-pub(super) fn thread_table(threads: &[ThreadTimes<'_>], most: usize, width: usize) -> String {
-    let account = |thread: &Thread| {
-        let usage = thread.usage;
-        [usage.cpu(), usage.user, usage.system, usage.runnable, thread.blocked()].map(seconds)
-    };
-    let several_programs =
-        threads.iter().any(|times| times.thread.process != threads[0].thread.process);
-    let (shown, rest) =
-        threads.split_at(if threads.len() > most { most - 1 } else { threads.len() });
-    let mut rows = Vec::new();
-    for times in shown {
-        let thread = times.thread;
-        let name = if several_programs && thread.name != thread.process {
-            format!("{}/{}", thread.process, thread.name)
-        } else {
-            thread.name.to_string()
-        };
-        let mut row =
-            vec![thread.tid.to_string(), fit(&name, width / 6), thread.role.name().to_owned()];
-        row.extend(account(thread));
-        row.push(hottest(times));
-        rows.push(row);
-    }
-    if !rest.is_empty() {
-        let mut sum = Thread::default();
-        for times in rest {
-            sum.usage += times.thread.usage;
-            sum.lifetime = sum.lifetime.saturating_add(times.thread.lifetime);
-        }
-        let label = [String::new(), format!("{} more", rest.len()), String::new()];
-        rows.push(label.into_iter().chain(account(&sum)).chain([String::new()]).collect());
-    }
-    table(
-        &[">TID", "THREAD", "ROLE", ">CPU s", ">USER", ">SYS", ">CPU WAIT", ">BLOCKED", "HOTTEST"],
-        &rows,
-        width,
-    )
-}
-
-fn hottest(times: &ThreadTimes<'_>) -> String {
-    let shares = times
-        .functions
-        .iter()
-        .map(|(function, time)| (&function.name, share(*time, times.sampled)));
-    let notable = shares
-        .enumerate()
-        .take_while(|(rank, (_, share))| *rank == 0 || *rank < 3 && *share >= 0.05);
-    notable
-        .map(|(_, (name, share))| format!("{:.0}% {name}", share * 100.0))
-        .collect::<Vec<_>>()
-        .join(", ")
 }
 
 fn coverage(profile: &Profile) -> String {

@@ -3,7 +3,8 @@
 use regex::Regex;
 
 use super::columns::table;
-use super::summary::{summary, thread_table};
+use super::summary::summary;
+use super::threads::thread_table;
 use super::{percent, seconds};
 use crate::analysis::{CallTree, function_times, line_times, thread_times};
 use crate::clock::{Nanos, share};
@@ -40,7 +41,7 @@ pub fn render(profile: &Profile, view: View, focus: Option<&Regex>, width: usize
         View::Tree => tree(profile, width),
         View::Callers => callers(profile, focus, width),
         View::Lines => lines(profile, width),
-        View::Threads => thread_table(&thread_times(profile), usize::MAX, width),
+        View::Threads => thread_table(thread_times(profile), usize::MAX, width),
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use profd_common::frame::Ending;
+use profd_common::records::ImageId;
 
 pub use self::unwinder::{Unwinder, Update};
 use crate::clock::Nanos;
@@ -24,7 +25,20 @@ pub struct Frame {
     pub offset: u64,
 }
 
+/// What a record of the sampling program says of its thread.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Seen {
+    /// Only this one stands for CPU time.
+    Running,
+    /// It is off the CPU, with this stack.
+    Parked,
+    /// It is on a CPU again; there is no stack.
+    Resumed,
+}
+
 pub struct Sample {
+    pub seen: Seen,
+    pub image: ImageId,
     pub time: Nanos,
     pub process: ProcessId,
     pub thread: ThreadId,

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::HashMap;
 use profd_common::frame::Ending;
+use profd_common::records::kind;
 use profd_common::tables::BlockKey;
 
 use super::mirror::Mirror;
 use super::rules::RuleBook;
 use super::walk::Walk;
-use super::{Batch, Frame, Sample};
+use super::{Batch, Frame, Sample, Seen};
 use crate::capture::{RawSample, Region, Tables};
 use crate::clock::{self, Nanos};
 use crate::process::{
-    AddressSpace, Files, Mapping, Module, ProcessChange, ProcessId, Root, read_regions,
+    AddressSpace, Files, Mapping, Module, ProcessChange, ProcessId, Quotas, Root, read_regions,
 };
 use crate::profile::ThreadId;
 
@@ -41,6 +42,8 @@ pub struct Unwinder {
     book: RuleBook,
     tables: Tables,
     batch: Batch,
+    /// It is kept here because this stage is the one that reads `/proc` for each new program.
+    pub quotas: Quotas,
 }
 
 struct Process {
@@ -89,6 +92,7 @@ impl Unwinder {
             book: RuleBook::default(),
             tables,
             batch: Batch::default(),
+            quotas: Quotas::new(),
         }
     }
 
@@ -100,9 +104,10 @@ impl Unwinder {
     }
 
     fn try_apply(&mut self, update: Update) -> Result<()> {
-        let Self { processes, files, tables, .. } = self;
+        let Self { processes, files, tables, quotas, .. } = self;
         match update {
             Update::Process(ProcessChange::Found { process, pid }) => {
+                quotas.follow(pid);
                 processes
                     .entry(process)
                     .or_insert(Process::new(pid, None))
@@ -126,6 +131,7 @@ impl Unwinder {
                     .or(process.root.take())
                     .or_else(|| files.root(std::process::id()));
                 process.mirror.remove(tables);
+                quotas.follow(process.pid);
                 *process = Process::new(process.pid, root);
             }
             Update::Mapped(process, region) => {
@@ -173,8 +179,15 @@ impl Unwinder {
             process.mirror.observe(&raw.record);
             Ok(())
         };
-        let (time, kernel_frames) = (raw.record.time, raw.kernel_frames);
+        let seen = match raw.record.kind {
+            kind::PARKED => Seen::Parked,
+            kind::RESUMED => Seen::Resumed,
+            _ => Seen::Running,
+        };
+        let (time, image, kernel_frames) = (raw.record.time, raw.record.image, raw.kernel_frames);
         self.batch.samples.push(Sample {
+            seen,
+            image,
             time,
             process: id,
             thread,
@@ -192,6 +205,7 @@ impl Unwinder {
 
     /// Lets go of what no process has needed for a while.
     pub fn tidy(&mut self, now: Nanos) {
+        self.quotas.read();
         self.files.close_unused(now);
         self.book.forget_dropped_modules();
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
+use iced_x86::{Instruction, Mnemonic};
 
 use super::decode::{Code, Flow, flow, is_padding};
 
@@ -33,60 +34,82 @@ pub struct Sweep {
     /// Sorted. Blocks that only a jump table or an exception leads to are among them.
     starts: Vec<u64>,
     jump_targets: HashSet<u64>,
-}
-
-struct Decoded {
-    offset: u64,
-    flow: Flow,
-    is_padding: bool,
+    call_targets: HashSet<u64>,
+    /// The ends of the calls that do not return.
+    dead_calls: HashSet<u64>,
 }
 
 impl Sweep {
-    /// A function starts wherever there is code that no earlier code leads to.
     fn new(code: Code<'_>, range: Range<u64>) -> Self {
-        let (mut jump_targets, mut call_targets) = (HashSet::default(), HashSet::default());
-        let mut decoded = Vec::new();
-        for instruction in
-            code.instructions(range.start).take_while(|instruction| instruction.ip() < range.end)
-        {
-            let flow = flow(&instruction);
-            match flow {
-                Flow::Jump(target) | Flow::Branch(target) => jump_targets.insert(target),
-                Flow::Call => call_targets.insert(instruction.near_branch_target()),
+        let instructions: Vec<_> =
+            code.instructions(range.start).take_while(|found| found.ip() < range.end).collect();
+        let (starts, jump_targets, call_targets, dead_calls) = Default::default();
+        let mut sweep = Self { range, starts, jump_targets, call_targets, dead_calls };
+        for instruction in &instructions {
+            match flow(instruction) {
+                Flow::Jump(target) | Flow::Branch(target) => sweep.jump_targets.insert(target),
+                Flow::Call => sweep.call_targets.insert(instruction.near_branch_target()),
                 _ => false,
             };
-            decoded.push(Decoded {
-                offset: instruction.ip(),
-                flow,
-                is_padding: is_padding(&instruction),
-            });
         }
+        sweep.find_dead_calls(&instructions);
+        sweep.find_starts(&instructions);
+        sweep
+    }
 
-        let position = |offset| decoded.binary_search_by_key(&offset, |found| found.offset).ok();
-        // Padding after a call that nothing jumps past means that the call does not return.
-        let call_returns = |index: usize| {
-            let mut after = decoded[index + 1..].iter().take(16).enumerate();
-            after.find(|(_, next)| !next.is_padding).is_some_and(|(skipped, next)| {
-                skipped == 0 || next.offset % 16 != 0 || jump_targets.contains(&next.offset)
-            })
+    /// A callee that is once followed by the start of something else never returns.
+    fn find_dead_calls(&mut self, instructions: &[Instruction]) {
+        let calls = || instructions.iter().enumerate().filter(|(_, call)| flow(call) == Flow::Call);
+        let ends_its_function = |(index, call): &(usize, &Instruction)| {
+            instructions[index + 1..].iter().take(16).find(|next| !is_padding(next)).is_some_and(
+                |next| {
+                    // Loops are padded too, and unoptimized code has a `nop` before its epilogue.
+                    let is_padded = next.ip() != call.next_ip()
+                        && next.ip() % 16 == 0
+                        && !self.jump_targets.contains(&next.ip());
+                    let is_epilogue = matches!(
+                        next.mnemonic(),
+                        Mnemonic::Leave | Mnemonic::Pop | Mnemonic::Add | Mnemonic::Ret
+                    );
+                    next.mnemonic() == Mnemonic::Endbr64
+                        || self.call_targets.contains(&next.ip())
+                        || is_padded && !is_epilogue
+                },
+            )
         };
-        let mut reached = vec![false; decoded.len()];
-        let mut starts = Vec::new();
-        for first in 0..decoded.len() {
-            if reached[first] || decoded[first].is_padding {
+        // A call through a register has no callee to tell others by, so it stands for itself.
+        let callee = |call: &Instruction| match call.near_branch_target() {
+            0 if call.is_ip_rel_memory_operand() => call.ip_rel_memory_address(),
+            0 => call.ip(),
+            target => target,
+        };
+        let never_return: HashSet<_> =
+            calls().filter(ends_its_function).map(|(_, call)| callee(call)).collect();
+        self.dead_calls = calls()
+            .filter(|(_, call)| never_return.contains(&callee(call)))
+            .map(|(_, call)| call.next_ip())
+            .collect();
+    }
+
+    /// A function starts wherever there is code that no earlier code leads to.
+    fn find_starts(&mut self, instructions: &[Instruction]) {
+        let position = |offset| instructions.binary_search_by_key(&offset, Instruction::ip).ok();
+        let mut reached = vec![false; instructions.len()];
+        for (first, instruction) in instructions.iter().enumerate() {
+            if reached[first] || is_padding(instruction) {
                 continue;
             }
-            starts.push(decoded[first].offset);
+            self.starts.push(instruction.ip());
             let mut pending = vec![first];
             while let Some(index) = pending.pop() {
-                let Some(current) = decoded.get(index) else { continue };
-                if reached[index] || index != first && call_targets.contains(&current.offset) {
+                let Some(current) = instructions.get(index) else { continue };
+                if reached[index] || index != first && self.is_call_target(current.ip()) {
                     continue;
                 }
                 reached[index] = true;
-                match current.flow {
+                match flow(current) {
                     Flow::Next => pending.push(index + 1),
-                    Flow::Call if call_returns(index) => pending.push(index + 1),
+                    Flow::Call if self.returns_to(current.next_ip()) => pending.push(index + 1),
                     Flow::Jump(target) => pending.extend(position(target)),
                     Flow::Branch(target) => {
                         pending.extend(position(target).into_iter().chain([index + 1]))
@@ -95,7 +118,6 @@ impl Sweep {
                 }
             }
         }
-        Self { range, starts, jump_targets }
     }
 
     /// From the last start at or before `offset` to the next.
@@ -106,8 +128,13 @@ impl Sweep {
             ..after.first().copied().unwrap_or(self.range.end)
     }
 
-    pub(super) fn is_start(&self, offset: u64) -> bool {
-        self.starts.binary_search(&offset).is_ok()
+    /// Whether the call that ends at `offset` may return.
+    pub(super) fn returns_to(&self, offset: u64) -> bool {
+        !self.dead_calls.contains(&offset)
+    }
+
+    pub(super) fn is_call_target(&self, offset: u64) -> bool {
+        self.call_targets.contains(&offset)
     }
 
     pub(super) fn is_jump_target(&self, offset: u64) -> bool {

@@ -171,7 +171,6 @@ pub fn rules(
     let depths: Vec<_> = calls
         .filter_map(|(_, state)| state.as_ref()?.in_frame(Sum::new(Register::RSP, 0)))
         .collect();
-    let calls_are_aligned = !depths.is_empty() && depths.iter().all(|depth| depth % 16 == 0);
-    (!is_guess || agreed || calls_are_aligned)
-        .then(|| states.iter().map(|state| state.as_ref()?.rule()).collect())
+    let has_evidence = depths.iter().all(|depth| depth % 16 == 0) && (agreed || !depths.is_empty());
+    (!is_guess || has_evidence).then(|| states.iter().map(|state| state.as_ref()?.rule()).collect())
 }

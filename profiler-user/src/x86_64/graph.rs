@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use iced_x86::InstructionInfoFactory;
 use profd_common::arch::CALLEE_SAVED;
 
-use super::decode::{Code, Effect, Flow, effects, flow, is_padding};
+use super::decode::{Code, Effect, Flow, effects, flow};
 use super::entries::Sweep;
 
 /// The bound of the analysis. OpenBLAS's largest kernels take less than half of it.
@@ -30,13 +30,6 @@ impl Graph {
     pub fn explore(code: Code<'_>, sweep: &Sweep, roots: &[u64]) -> Self {
         let mut graph = Self { nodes: Vec::new(), positions: HashMap::default() };
         let mut factory = InstructionInfoFactory::new();
-        // A call that is followed by another function does not return.
-        let continues_after_call = |offset| {
-            code.instructions(offset)
-                .take(16)
-                .find(|next| !is_padding(next))
-                .is_some_and(|next| !sweep.is_start(next.ip()))
-        };
         for root in roots {
             graph.add(code, *root, &mut factory);
         }
@@ -44,7 +37,7 @@ impl Graph {
         while let Some(node) = graph.nodes.get(index) {
             let targets = match node.flow {
                 Flow::Next => [Some(node.end), None],
-                Flow::Call => [Some(node.end).filter(|next| continues_after_call(*next)), None],
+                Flow::Call => [Some(node.end).filter(|next| sweep.returns_to(*next)), None],
                 Flow::Jump(target) => [Some(target), None],
                 Flow::Branch(target) => [Some(node.end), Some(target)],
                 Flow::Return | Flow::ComputedJump | Flow::Stop => [None, None],

@@ -15,7 +15,7 @@ const SIGNAL_RETURNS: [&[u8]; 2] = [b"\xb8\x0f\0\0\0\x0f\x05", b"\x48\xc7\xc0\x0
 /// Rules for the function around the instruction at `offset`, or before it if it `is_return`.
 /// Where there is no answer the rule is a dead end, and some rule always covers the frame.
 ///
-/// `known_start` gives the start of the function that holds an offset, if a symbol or unwind info does.
+/// `known_start` is the function's start, if a symbol gives it.
 pub fn infer_rules(
     code: Code<'_>,
     sweep: &Sweep,
@@ -42,9 +42,14 @@ pub fn infer_rules(
     // Code that a jump leads to may only happen to follow a call that does not return.
     let may_cross = |call: &Node| !sweep.is_jump_target(call.end);
     let from_returns = backward::rules(&graph, may_cross);
-    let from_start = graph
-        .position(start)
-        .and_then(|entry| forward::rules(&graph, entry, known_start.is_none(), &from_returns));
+    let from_start = graph.position(start).and_then(|entry| {
+        forward::rules(
+            &graph,
+            entry,
+            known_start.is_none() && !sweep.is_call_target(start),
+            &from_returns,
+        )
+    });
 
     for (index, node) in graph.nodes.iter().enumerate().rev() {
         if node.offset == instruction

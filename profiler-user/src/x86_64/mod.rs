@@ -7,7 +7,10 @@ mod entries;
 mod forward;
 mod graph;
 mod infer;
+#[cfg(test)]
+mod oracle_tests;
 mod plt;
+mod spin;
 
 use std::ops::Range;
 
@@ -17,6 +20,7 @@ pub use entries::Entries;
 pub use infer::infer_rules;
 pub use plt::{jump_target, plt_slot};
 pub use profd_common::arch::{Rule, step};
+pub use spin::{has_pause, is_in_spin_loop};
 
 /// A rule, and the offsets for which it holds.
 pub type RuleRange = (Range<u64>, Rule);

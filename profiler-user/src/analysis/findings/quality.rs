@@ -1,0 +1,101 @@
+//! Findings on how far the profile itself can be trusted.
+
+use profd_common::frame::Ending;
+
+use super::{Finding, largest, whole_percent};
+use crate::clock::{SECOND, share};
+use crate::profile::{Activity, Integrity, Profile};
+use crate::text::count;
+
+const ENOUGH_SAMPLES: u64 = 100;
+
+pub fn few_samples(profile: &Profile) -> Option<Finding> {
+    let (all, info, cpu) = (profile.total(|_| true), &profile.info, profile.usage().cpu());
+    let expected = share(cpu, SECOND) * f64::from(info.frequency);
+    let explained = share(all.cpu, cpu);
+    let (message, advice) =
+        if expected >= 4.0 * ENOUGH_SAMPLES as f64 && !(0.8..1.25).contains(&explained) {
+            let advice = if info.lost_samples() > all.count / 20 {
+                "profd fell behind and lost samples: lower --frequency."
+            } else {
+                "The threads may wake in step with the timer: try another --frequency."
+            };
+            (
+                format!(
+                    "The samples come to {} of the CPU time that the kernel counted.",
+                    whole_percent(explained)
+                ),
+                advice,
+            )
+        } else if all.count < ENOUGH_SAMPLES {
+            let message = match all.count {
+                0 => "There are no samples, so only the threads' seconds are known.".to_owned(),
+                few => format!(
+                    "With only {}, a share can be off by {:.0} points.",
+                    count(few, "sample"),
+                    100.0 / (few as f64).sqrt()
+                ),
+            };
+            (message, "Record for longer while the program is busy, or raise --frequency.")
+        } else {
+            return None;
+        };
+    Some(Finding { id: "few_samples", message, advice: advice.to_owned() })
+}
+
+pub fn incomplete_stacks(profile: &Profile) -> Option<Finding> {
+    let flawed = profile.total(|key| key.integrity != Integrity::Complete).count;
+    let part = share(flawed, profile.total(|_| true).count);
+    let samples = || profile.samples.iter().filter(|(key, _)| key.integrity != Integrity::Complete);
+    let (cause, _) = largest(samples().map(|(key, weight)| (key.integrity, weight.count)))
+        .filter(|_| part >= 0.05 && flawed >= 5)?;
+    let last_module =
+        |stack| profile.calls(stack).rfind(|call| !call.is_marker()).map(|call| &call.module);
+    let module = largest(
+        samples().filter_map(|(key, weight)| Some((last_module(key.stack)?, weight.count))),
+    );
+    let advice = match cause {
+        Integrity::Complete | Integrity::Cut => {
+            "They are over 1,024 frames deep. Self times are right; the outermost callers are missing."
+        }
+        Integrity::Broken(Ending::CopyDropped) => {
+            "There were too many stacks to copy: lower --frequency."
+        }
+        Integrity::Broken(Ending::UnreadableFile) => {
+            "The file could not be read: `profd doctor --pid PID` says why."
+        }
+        Integrity::Broken(Ending::UnsupportedAbi) => {
+            "The program is 32-bit code, which profd cannot unwind."
+        }
+        Integrity::Broken(_) => {
+            "Self times are right. For the callers, build that code with -fasynchronous-unwind-tables."
+        }
+    };
+    let place = module.map(|(module, _)| format!(", most of them in {module}")).unwrap_or_default();
+    Some(Finding {
+        id: "incomplete_stacks",
+        message: format!("{} of the stacks end early{place}.", whole_percent(part)),
+        advice: advice.to_owned(),
+    })
+}
+
+pub fn missing_symbols(profile: &Profile) -> Option<Finding> {
+    // What a BLAS kernel or a spin loop is called adds nothing to its activity.
+    let work = profile.samples.iter().filter(|(key, _)| key.activity == Activity::Work);
+    let leaves =
+        work.filter_map(|(key, weight)| Some((profile.calls(key.stack).next()?, weight.count)));
+    let (module, unnamed) = largest(
+        leaves.filter(|(leaf, _)| leaf.is_unnamed()).map(|(leaf, count)| (&leaf.module, count)),
+    )?;
+    let part = share(unnamed, profile.total(|_| true).count);
+    (part >= 0.2 && unnamed >= 10).then(|| Finding {
+        id: "missing_symbols",
+        message: format!("{} of the CPU time is in functions of {module} that have no names.", whole_percent(part)),
+        advice: match &**module {
+            "[anonymous]" => "It is code made at run time, which its compiler does not describe.",
+            crate::profile::KERNEL => "Run profd with CAP_SYSLOG, and kernel.kptr_restrict at 1 or 0.",
+            _ => "Install its debug package (-dbgsym or -debuginfo), or build it without stripping, and record again.",
+        }
+        .to_owned(),
+    })
+}

@@ -1,0 +1,148 @@
+//! Findings on how the program uses its threads and CPUs.
+
+use super::{Finding, largest, whole_percent};
+use crate::analysis::{ThreadTimes, thread_times};
+use crate::clock::{MILLISECOND, Nanos, share};
+use crate::profile::{Activity, Function, Profile, Role, Thread};
+use crate::runtime::{self, Pool};
+use crate::text::count;
+
+/// Less CPU time than this is not worth a word.
+const NOTABLE: Nanos = 200 * MILLISECOND;
+
+/// The pool whose workers have the most of `amounts`.
+fn main_pool<'a>(amounts: impl Iterator<Item = (&'a Thread, Nanos)>) -> Option<&'static Pool> {
+    let (name, _) =
+        largest(amounts.filter_map(|(thread, amount)| Some((thread.runtime.as_ref()?, amount))))?;
+    runtime::by_name(name)?.pool()
+}
+
+fn fewer_threads(profile: &Profile, cpus: f64) -> String {
+    let setting = main_pool(profile.threads.iter().map(|thread| (thread, thread.usage.cpu())))
+        .map(|pool| pool.fewer_threads);
+    let most = cpus.floor().max(1.0);
+    setting.map_or_else(
+        || format!("run at most {} at once", count(most as u64, "thread")),
+        |setting| format!("set {setting} to {most} or less"),
+    )
+}
+
+/// Threads that are each pinned to one CPU have more between them, as their use shows.
+fn usable_cpus(profile: &Profile) -> f64 {
+    let cpu = profile.usage().cpu();
+    let allowed = largest(profile.threads.iter().map(|thread| (thread.cpus, thread.usage.cpu())))
+        .map_or(1, |(cpus, _)| cpus);
+    f64::from(allowed.min(profile.info.cpus)).max(share(cpu, profile.info.duration).round())
+}
+
+pub fn throttled(profile: &Profile) -> Option<Finding> {
+    let throttling = profile.info.throttling.filter(|found| found.throttled_periods >= 3)?;
+    let stopped = share(throttling.throttled_periods, throttling.periods);
+    (stopped >= 0.1).then(|| Finding {
+        id: "throttled",
+        message: format!(
+            "The cgroup's CPU quota of {:.2} cores stopped the program in {} of its periods.",
+            throttling.quota,
+            whole_percent(stopped)
+        ),
+        advice: format!(
+            "Raise the CPU limit of its container or unit, or {}.",
+            fewer_threads(profile, throttling.quota)
+        ),
+    })
+}
+
+pub fn oversubscribed(profile: &Profile) -> Option<Finding> {
+    let (usage, cpus) = (profile.usage(), usable_cpus(profile));
+    let wanted = usage.cpu().saturating_add(usage.runnable);
+    let (waiting, demand) = (share(usage.runnable, wanted), share(wanted, profile.info.duration));
+    // A quota makes threads wait too, and has its own finding.
+    if usage.runnable < NOTABLE || waiting < 0.25 || throttled(profile).is_some() {
+        return None;
+    }
+    let waited = format!(
+        "Threads waited for a CPU {} of the time that they could have run",
+        whole_percent(waiting)
+    );
+    let (message, advice) = if demand > 1.25 * cpus {
+        let message = format!(
+            "{waited}: on average {demand:.1} wanted to, on {}.",
+            count(cpus as u64, "CPU")
+        );
+        (message, format!("Give it more CPUs, or {}.", fewer_threads(profile, cpus)))
+    } else if waiting >= 0.45 {
+        (
+            format!("{waited}, though they are not too many."),
+            "Other programs are using the CPUs, or the threads are pinned to the same ones."
+                .to_owned(),
+        )
+    } else {
+        return None;
+    };
+    Some(Finding { id: "oversubscribed", message, advice })
+}
+
+pub fn spin(profile: &Profile) -> Option<Finding> {
+    let all = profile.total(|_| true).cpu;
+    let spinning = || profile.samples.iter().filter(|(key, _)| key.activity == Activity::Spin);
+    let idle =
+        profile.threads.iter().fold(0, |sum: Nanos, thread| sum.saturating_add(thread.idle_spin));
+    let idlers = profile.threads.iter().map(|thread| (thread, thread.idle_spin));
+    if let Some(pool) = main_pool(idlers).filter(|_| idle >= NOTABLE && share(idle, all) >= 0.25) {
+        return Some(Finding {
+            id: "spin",
+            message: format!(
+                "{} of the CPU time was idle {pool} threads spinning.",
+                whole_percent(share(idle, all))
+            ),
+            advice: format!(
+                "{} lets them sleep sooner, and {}=1 does without them.",
+                pool.less_spinning, pool.fewer_threads
+            ),
+        });
+    }
+
+    let total = profile.total(|key| key.activity == Activity::Spin).cpu;
+    let is_telling = |call: &&Function| {
+        !call.is_kernel() && !call.is_unnamed() && !call.name.contains("sched_yield")
+    };
+    let (place, _) = largest(spinning().filter_map(|(key, weight)| {
+        Some((&profile.calls(key.stack).find(is_telling)?.name, weight.cpu))
+    }))?;
+    (total >= NOTABLE && share(total, all) >= 0.4).then(|| Finding {
+        id: "spin",
+        message: format!("{} of the CPU time was threads spinning while they waited, most of all in {place}.", whole_percent(share(total, all))),
+        advice: "Use fewer threads, share the work more evenly, or wait by blocking. `--activity spin --view callers` shows where.".to_owned(),
+    })
+}
+
+pub fn serial(profile: &Profile) -> Option<Finding> {
+    let (wall, cpus, usage) = (profile.info.duration, usable_cpus(profile), profile.usage());
+    let threads = thread_times(profile);
+    let working = |times: &ThreadTimes<'_>| {
+        times.sampled - times.activities.get(&Activity::Spin).unwrap_or(&0)
+    };
+    let work: Nanos = threads.iter().map(working).sum();
+    let busiest = threads.iter().max_by_key(|times| working(times))?;
+    // Only threads that are there to share the work count: those that live on, and take some of it.
+    let is_meant_to_help = |times: &&ThreadTimes<'_>| {
+        let thread = times.thread;
+        thread.pid == busiest.thread.pid
+            && thread.lifetime > wall / 2
+            && (thread.role == Role::OpenMp || share(working(times), work) >= 0.02)
+    };
+    let team = threads.iter().filter(is_meant_to_help).count();
+    let cores = share(work, wall);
+    let is_bound_by_one =
+        share(working(busiest), wall) >= 0.85 && cores < 1.3 || (0.9..1.1).contains(&cores);
+    let has_room = cpus >= 2.0 && share(usage.runnable, usage.cpu()) < 0.25;
+    (team >= 2 && work >= 5 * NOTABLE && is_bound_by_one && has_room).then(|| Finding {
+        id: "serial",
+        message: format!("{team} threads on {cpus} CPUs did the work of only {cores:.2} cores: mostly one ran at a time."),
+        advice: if share(working(busiest), work) >= 0.7 {
+            format!("More threads will not help until the work of thread {} ({}) is shared out.", busiest.thread.tid, busiest.thread.name)
+        } else {
+            "They seem to take turns, so look for a lock that they all need.".to_owned()
+        },
+    })
+}

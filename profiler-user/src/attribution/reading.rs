@@ -1,0 +1,163 @@
+//! Reads a stack: its activity, its thread's role, and its part in a thread pool.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::arch;
+use crate::process::{Module, ModuleId};
+use crate::profile::{Activity, FunctionId, LocationId, Profile, Role, StackId};
+use crate::runtime::{self, Meaning, RuntimeRef};
+use crate::unwind::{Batch, Frame};
+
+/// A thread's own function has two frames of the C library's above it.
+const ENTRY_DEPTH: usize = 2;
+
+#[derive(Clone, Default)]
+pub struct Reading {
+    pub activity: Activity,
+    pub worker: Option<Worker>,
+    /// Its innermost frame only runs a pool or talks to the kernel.
+    pub is_in_machinery: bool,
+    /// The pools that it has handed work to, each with the part of the stack that did so.
+    pub submissions: Vec<(RuntimeRef, StackId)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Worker {
+    pub pool: RuntimeRef,
+    pub role: Role,
+    /// The function that it was given to run. An idle worker has none.
+    pub job: Option<FunctionId>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    runtime: Option<RuntimeRef>,
+    meaning: Meaning,
+    /// It is in a function of a pool's that waits by spinning.
+    waits: bool,
+    is_exported: bool,
+}
+
+#[derive(Default)]
+pub struct Reader {
+    libraries: HashMap<ModuleId, Option<RuntimeRef>>,
+    places: HashMap<LocationId, Place>,
+    readings: HashMap<StackId, Arc<Reading>>,
+    spin_loops: HashMap<Frame, bool>,
+}
+
+impl Reader {
+    pub fn library(&mut self, module: &Module) -> Option<RuntimeRef> {
+        *self.libraries.entry(module.id).or_insert_with(|| runtime::of_library(module))
+    }
+
+    /// Takes note of a user location, when it is first named.
+    pub fn learn(&mut self, profile: &Profile, location: LocationId, module: &Module, offset: u64) {
+        let Some(outermost) = profile.locations[location].lines.last() else { return };
+        let name = &profile.functions[outermost.function].name;
+        let Some(runtime) = runtime::of_function(name, self.library(module)) else { return };
+        let meaning = runtime.meaning(name);
+        let pauses = || {
+            let elf = module.elf()?;
+            Some(arch::has_pause(elf.code_at(offset)?, elf.frames().locate(elf, offset).ok()?))
+        };
+        let waits = meaning.is_machinery && runtime.pool().is_some() && pauses() == Some(true);
+        let is_exported =
+            module.elf().is_some_and(|elf| elf.symbols().export_at(elf, offset).is_some());
+        self.places.insert(location, Place { runtime: Some(runtime), meaning, waits, is_exported });
+    }
+
+    /// Whether a sample's innermost user frame is in a loop that only waits.
+    pub fn spins_at(&mut self, batch: &Batch, frame: Frame) -> bool {
+        *self.spin_loops.entry(frame).or_insert_with(|| {
+            let module = &batch.modules[&frame.module];
+            // The vDSO reads the clock in a loop that hardly ever repeats.
+            let code = module
+                .elf()
+                .filter(|_| !module.name.starts_with('['))
+                .and_then(|elf| elf.code_at(frame.offset));
+            code.is_some_and(|code| arch::is_in_spin_loop(code, frame.offset))
+        })
+    }
+
+    /// `stack` has `kernel_frames` frames of the kernel's at its start.
+    pub fn read(
+        &mut self,
+        profile: &mut Profile,
+        stack: StackId,
+        kernel_frames: usize,
+    ) -> Arc<Reading> {
+        let places = &self.places;
+        let read = || {
+            let locations = profile.stacks[stack][kernel_frames..].to_vec();
+            let places: Vec<_> = locations
+                .iter()
+                .map(|location| places.get(location).copied().unwrap_or_default())
+                .collect();
+            let worker = as_worker(profile, &locations, &places);
+            let is_idle = worker.is_some_and(|worker| worker.job.is_none());
+            let activity =
+                if is_idle { Activity::Spin } else { activity(&places, kernel_frames > 0) };
+            let submissions = submissions(&places, worker)
+                .map(|(pool, from)| (pool, profile.stacks.add_borrowed(&locations[from..])));
+            let is_in_machinery = places.first().is_some_and(|place| place.meaning.is_machinery);
+            Arc::new(Reading {
+                activity,
+                worker,
+                is_in_machinery,
+                submissions: submissions.collect(),
+            })
+        };
+        self.readings.entry(stack).or_insert_with(read).clone()
+    }
+
+    pub fn forget_modules(&mut self, is_kept: impl Fn(ModuleId) -> bool) {
+        self.libraries.retain(|module, _| is_kept(*module));
+        self.spin_loops.retain(|frame, _| is_kept(frame.module));
+    }
+}
+
+/// `places` are innermost first, here and below.
+fn activity(places: &[Place], in_kernel: bool) -> Activity {
+    // A waiting function may read a clock, two calls deep. In the kernel it has stopped spinning.
+    let mut machinery = places.iter().take_while(|place| place.meaning.is_machinery).take(4);
+    if !in_kernel && machinery.any(|place| place.waits) {
+        return Activity::Spin;
+    }
+    places.iter().find_map(|place| place.meaning.activity).unwrap_or_default()
+}
+
+/// A pool's worker is a thread that starts in a function that the pool keeps to itself.
+fn as_worker(profile: &Profile, locations: &[LocationId], places: &[Place]) -> Option<Worker> {
+    let function =
+        |index: usize| profile.locations[locations[index]].lines.last().map(|line| line.function);
+    let is_whole = !profile.functions[function(places.len().checked_sub(1)?)?].is_marker();
+    let entry = places
+        .len()
+        .checked_sub(1 + ENTRY_DEPTH)
+        .filter(|entry| is_whole && !places[*entry].is_exported)?;
+    let pool = places[entry].runtime?;
+    let job = places[..entry].iter().rposition(|place| !place.meaning.is_machinery);
+    // A BLAS that runs on OpenMP makes OpenMP's workers its own.
+    let does_blas = job.is_some_and(|job| places[job].meaning.activity == Some(Activity::Blas));
+    let role = pool.pool().map(|pool| if does_blas { Role::Blas } else { pool.role })?;
+    Some(Worker { pool, role, job: job.and_then(function) })
+}
+
+/// Each pool that the thread has handed work to, with the index at which its callers start.
+fn submissions(
+    places: &[Place],
+    worker: Option<Worker>,
+) -> impl Iterator<Item = (RuntimeRef, usize)> {
+    let mut pools: Vec<_> = worker.iter().map(|worker| worker.pool).collect();
+    places.iter().enumerate().rev().filter(|(_, place)| place.meaning.submits).filter_map(
+        move |(index, place)| {
+            let pool = place.runtime.filter(|pool| !pools.contains(pool))?;
+            pools.push(pool);
+            // Which of its machinery a submitter is in depends on the moment, and would split the graph.
+            Some((pool, index + usize::from(place.meaning.is_machinery)))
+        },
+    )
+}

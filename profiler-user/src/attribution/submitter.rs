@@ -1,0 +1,103 @@
+//! What has been seen of a thread that hands work to pools, and what follows for a given moment.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Reading;
+use crate::clock::{Nanos, SECOND};
+use crate::profile::StackId;
+use crate::runtime::RuntimeRef;
+use crate::unwind::Seen;
+
+/// How far from a worker's sample a sighting can be and still bear on it.
+pub const WINDOW: Nanos = SECOND;
+
+pub struct Sighting {
+    pub time: Nanos,
+    pub seen: Seen,
+    pub stack: Option<(StackId, Arc<Reading>)>,
+}
+
+/// A call that a worker may be working for.
+#[derive(Clone, Copy)]
+pub struct Call {
+    /// The part of the stack that made the call, and all of it.
+    pub callers: StackId,
+    pub stack: StackId,
+    /// The thread was seen in it at that very moment.
+    pub is_certain: bool,
+    /// It was computing, not waiting for its workers.
+    pub is_working: bool,
+}
+
+#[derive(Default)]
+pub struct Submitter {
+    /// In order of time.
+    sightings: VecDeque<Sighting>,
+    pub last_submission: Nanos,
+}
+
+impl Sighting {
+    fn call(&self, pool: RuntimeRef, is_certain: bool) -> Option<Call> {
+        let (stack, reading) = self.stack.as_ref()?;
+        let (_, callers) = reading.submissions.iter().find(|(to, _)| *to == pool)?;
+        Some(Call {
+            callers: *callers,
+            stack: *stack,
+            is_certain,
+            is_working: !reading.is_in_machinery,
+        })
+    }
+}
+
+impl Submitter {
+    pub fn add(&mut self, sighting: Sighting) {
+        if sighting.stack.as_ref().is_some_and(|(_, reading)| !reading.submissions.is_empty()) {
+            self.last_submission = self.last_submission.max(sighting.time);
+        }
+        self.sightings.insert(self.count_until(sighting.time), sighting);
+    }
+
+    /// The last one stays, since a thread may be parked for any time.
+    pub fn forget_before(&mut self, time: Nanos) {
+        self.sightings.drain(..self.count_until(time).saturating_sub(1));
+    }
+
+    fn count_until(&self, time: Nanos) -> usize {
+        self.sightings.partition_point(|sighting| sighting.time <= time)
+    }
+
+    /// The call into `pool` that the thread was in at `time`. `period` is that of sampling.
+    pub fn call_at(&self, pool: RuntimeRef, time: Nanos, period: Nanos) -> Option<Call> {
+        let latest = self.count_until(time).checked_sub(1).map(|index| &self.sightings[index]);
+        if let Some(parked) = latest.filter(|sighting| sighting.seen == Seen::Parked) {
+            return parked.call(pool, true);
+        }
+        let within = |distance: Nanos| {
+            self.sightings.range(
+                self.count_until(time.saturating_sub(distance))..self.count_until(time + distance),
+            )
+        };
+        let nearest = |distance| {
+            let calls = within(distance).filter_map(|sighting| {
+                Some((sighting.time.abs_diff(time), sighting.call(pool, false)?))
+            });
+            calls.min_by_key(|(distance, _)| *distance).map(|(_, call)| call)
+        };
+        // The CPUs' timers fire together.
+        if let Some(call) = nearest(period / 2) {
+            return Some(Call { is_certain: true, ..call });
+        }
+        // It was running, and its call ended between the two timers. Its samples in other calls
+        // stand for this one, each caller in its true proportion.
+        if within(period / 2).next().is_some() {
+            return nearest(4 * period).or_else(|| nearest(WINDOW));
+        }
+        // It was off the CPU and not watched yet, so its caller is known only if it has just one.
+        nearest(WINDOW).filter(|call| {
+            within(WINDOW)
+                .filter_map(|other| other.call(pool, false))
+                .all(|other| other.callers == call.callers)
+        })
+    }
+}

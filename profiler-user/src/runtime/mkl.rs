@@ -1,0 +1,24 @@
+//! Intel's MKL. Its workers are OpenMP's.
+
+use super::{Library, Meaning, Runtime};
+use crate::profile::Activity;
+
+pub struct Mkl;
+
+impl Runtime for Mkl {
+    fn name(&self) -> &'static str {
+        "mkl"
+    }
+
+    fn owns_library(&self, library: &Library<'_>) -> bool {
+        library.file_name().starts_with("libmkl_")
+    }
+
+    fn owns_function(&self, name: &str) -> bool {
+        ["mkl_blas_", "mkl_lapack_"].iter().any(|start| name.starts_with(start))
+    }
+
+    fn meaning(&self, _: &str) -> Meaning {
+        Meaning { activity: Some(Activity::Blas), ..Meaning::default() }
+    }
+}

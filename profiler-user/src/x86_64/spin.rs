@@ -1,0 +1,147 @@
+//! Recognizes loops that only wait.
+
+use std::ops::Range;
+
+use foldhash::HashSet;
+use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+
+use super::decode::{Code, Flow, flow, writes};
+
+/// In instructions. A longer loop does something.
+const MAX_LOOP: usize = 24;
+const MAX_STEPS: usize = 400;
+
+pub fn has_pause(code: Code<'_>, function: Range<u64>) -> bool {
+    let mut instructions = code
+        .instructions(function.start)
+        .take(1 << 14)
+        .take_while(|found| found.ip() < function.end);
+    instructions.any(|found| is_pause(&found))
+}
+
+fn is_pause(instruction: &Instruction) -> bool {
+    matches!(
+        instruction.mnemonic(),
+        Mnemonic::Pause | Mnemonic::Tpause | Mnemonic::Umwait | Mnemonic::Mwaitx
+    )
+}
+
+/// Whether the instruction at `offset` is in a short loop that only another thread can end.
+pub fn is_in_spin_loop(code: Code<'_>, offset: u64) -> bool {
+    let mut path: Vec<Instruction> = Vec::new();
+    // Each is an offset to go to, and the length of the path that leads there.
+    let mut pending = vec![(offset, 0)];
+    for _ in 0..MAX_STEPS {
+        let Some((next, length)) = pending.pop() else { break };
+        path.truncate(length);
+        if next == offset && length > 0 && only_waits(&path) {
+            return true;
+        }
+        if length == MAX_LOOP || path.iter().any(|visited| visited.ip() == next) {
+            continue;
+        }
+        let Some(instruction) =
+            code.instruction(next).filter(|found| found.mnemonic() != Mnemonic::Syscall)
+        else {
+            continue;
+        };
+        path.push(instruction);
+        match flow(&instruction) {
+            Flow::Next => pending.push((instruction.next_ip(), length + 1)),
+            Flow::Jump(target) => pending.push((target, length + 1)),
+            Flow::Branch(target) => {
+                pending.extend([(instruction.next_ip(), length + 1), (target, length + 1)])
+            }
+            Flow::Call | Flow::Return | Flow::ComputedJump | Flow::Stop => {}
+        }
+    }
+    false
+}
+
+/// `cycle` starts at the sampled instruction.
+fn only_waits(cycle: &[Instruction]) -> bool {
+    // A sample lands on the instruction after the slow one.
+    if cycle.first().into_iter().chain(cycle.last()).any(is_pause) {
+        return true;
+    }
+    // These are slow also when the loop runs once, as it does for a lock that is free.
+    let is_slow = |found: &Instruction| {
+        let is_exchange = found.mnemonic() == Mnemonic::Xchg && found.op0_kind() == OpKind::Memory;
+        found.has_lock_prefix()
+            || is_exchange
+            || matches!(
+                found.mnemonic(),
+                Mnemonic::Rdtsc | Mnemonic::Rdtscp | Mnemonic::Rdrand | Mnemonic::Rdseed
+            )
+    };
+    !cycle.iter().any(is_slow) && (cycle.iter().any(is_pause) || makes_no_progress(cycle))
+}
+
+/// Whether each round stores nothing, and leaves nothing in the registers for the next.
+fn makes_no_progress(cycle: &[Instruction]) -> bool {
+    const FLAGS: Register = Register::None;
+    let mut factory = InstructionInfoFactory::new();
+    let mut steps = Vec::new();
+    for instruction in cycle {
+        let info = factory.info(instruction);
+        if info.used_memory().iter().any(|memory| writes(memory.access()))
+            || instruction.fpu_stack_increment_info().writes_top()
+        {
+            return false;
+        }
+        let registers = |picks: fn(OpAccess) -> bool, flags: u32| -> Vec<_> {
+            let used = info.used_registers().iter().filter(|used| picks(used.access()));
+            used.map(|used| used.register().full_register())
+                .chain((flags != 0).then_some(FLAGS))
+                .collect()
+        };
+        let reads = |access| access != OpAccess::Write;
+        steps.push((
+            registers(reads, instruction.rflags_read()),
+            registers(writes, instruction.rflags_modified()),
+        ));
+    }
+    // Those whose value depends on an earlier round. After two more, that means on their own.
+    let mut carried: HashSet<_> = steps.iter().flat_map(|(_, written)| written).collect();
+    for (read, written) in steps.iter().chain(&steps) {
+        if read.iter().any(|register| carried.contains(register)) {
+            carried.extend(written);
+        } else {
+            carried.retain(|register| !written.contains(register));
+        }
+    }
+    carried.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spins(bytes: &[u8], offset: u64) -> bool {
+        is_in_spin_loop(Code { start: 0, bytes }, offset)
+    }
+
+    #[test]
+    fn polling_a_flag_is_spinning_at_every_instruction() {
+        // mov eax, [rdi]; test eax, eax; je start; ret
+        let code = b"\x8b\x07\x85\xc0\x74\xfa\xc3";
+        assert_eq!([0, 2, 4, 6].map(|offset| spins(code, offset)), [true, true, true, false]);
+    }
+
+    #[test]
+    fn a_loop_that_gets_somewhere_is_not() {
+        // mov rdi, [rdi]; test rdi, rdi; jne start
+        assert!(!spins(b"\x48\x8b\x3f\x48\x85\xff\x75\xf8\xc3", 0));
+        // inc rdi; cmp byte [rdi], 0; jne start
+        assert!(!spins(b"\x48\xff\xc7\x80\x3f\x00\x75\xf8\xc3", 3));
+        // dec dword [rdi]; jne start
+        assert!(!spins(b"\xff\x0f\x75\xfc\xc3", 0));
+    }
+
+    #[test]
+    fn taking_a_lock_is_spinning_only_at_its_pause() {
+        // mov eax, 1; xchg [rdi], eax; test eax, eax; je out; pause; jmp start; out: ret
+        let code = b"\xb8\x01\0\0\0\x87\x07\x85\xc0\x74\x04\xf3\x90\xeb\xf1\xc3";
+        assert_eq!([7, 11, 13].map(|offset| spins(code, offset)), [false, true, true]);
+    }
+}
