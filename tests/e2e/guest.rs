@@ -17,8 +17,8 @@ fn boot(lab: &Lab, series: &str, script: &str) -> String {
     );
     fs::write(lab.path("root/init"), init).unwrap();
     run(&mut lab.shell(
-        r#"cd root; mkdir -p bin proc sys dev tmp; cp "$PROFD" /bin/busybox bin; chmod +x init
-           for library in $(ldd bin/profd | grep -o '/[^ ]*'); do cp --parents --dereference "$library" .; done
+        r#"cd root; programs=$(ls); mkdir -p bin proc sys dev tmp; cp "$PROFD" /bin/busybox bin; chmod +x init
+           for library in $(ldd bin/profd $programs | grep -o '[[:space:]]/[^ ]*'); do cp --parents --dereference "$library" .; done
            find . | cpio --quiet --create --format=newc > ../initramfs"#,
     ));
 
@@ -53,6 +53,7 @@ fn profiles_a_workload(series: &str) {
     lab.compile("threads.c", "root/threads", "");
     lab.compile("shapes.c", "root/shapes", "");
     lab.compile("plugin.c", "root/plugin.so", "-shared -fPIC");
+    lab.compile("regions.c", "root/regions", "-fopenmp");
     let output = boot(
         &lab,
         series,
@@ -61,13 +62,25 @@ fn profiles_a_workload(series: &str) {
          /shapes signal-stack 100 & sleep 1
          profd -q -F 97 -d 2 --no-listen -o signal.folded --pid $!; kill $!
          profd -q -F 97 --no-listen -o a.json -o a.folded -- /threads 3 /plugin.so
-         for file in a.json a.folded signal.folded; do echo ====; cat $file; done",
+         OMP_WAIT_POLICY=passive profd -q -F 97 --no-listen -o pool.folded -- /regions 3 40000 delegated
+         mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup; echo +cpu > cgroup.subtree_control
+         mkdir slow; echo 20000 100000 > slow/cpu.max; cd /
+         sh -c 'echo $$ > /sys/fs/cgroup/slow/cgroup.procs; exec /shapes plain 100' & sleep 2
+         profd -q -d 2 --no-listen --pid $!; kill $!
+         for file in a.json a.folded signal.folded pool.folded; do echo ====; cat $file; done",
     );
-    let [log, json, folded, signal] = output.split("====\n").collect::<Vec<_>>()[..] else {
+    let [log, json, folded, signal, pool] = output.split("====\n").collect::<Vec<_>>()[..] else {
         panic!("{output}")
     };
     println!("{log}");
     assert!(log.contains("has no rule yet at") && !log.contains("FAIL"));
+
+    assert!(log.contains("quota of 0.20 cores"));
+    Stacks::parse(pool).with("heavy_work").assert_share(
+        "a worker whose caller sleeps",
+        0.8,
+        |stack| stack.follows(&["heavy_caller", "[pool worker]"]),
+    );
 
     let json: Value = serde_json::from_str(json).unwrap();
     let clock: f64 =

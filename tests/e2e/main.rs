@@ -3,11 +3,14 @@
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod accounts;
+mod blas;
 mod cli;
+mod findings;
 mod guest;
 mod metrics;
 mod names;
 mod namespaces;
+mod openmp;
 mod postgres;
 mod reports;
 mod stacks;

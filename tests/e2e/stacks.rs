@@ -143,3 +143,21 @@ fn every_way_of_linking_gives_the_same_stack() {
             .assert_share(flags, 1.0, |stack| stack.follows(&["_start", "main", "work"]));
     }
 }
+
+#[test]
+fn through_gmps_assembly() {
+    let lab = Lab::new();
+    lab.compile("numbers.c", "numbers", "-lgmp");
+    let (outcome, _) = lab.profile(lab.start("./numbers 2"));
+    outcome.stacks().assert_share("GMP", 0.99, |stack| stack.follows(&["main", "arithmetic"]));
+}
+
+#[test]
+fn through_a_stripped_program_with_no_unwind_info() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "-fno-asynchronous-unwind-tables -s");
+    let (outcome, _) = lab.profile(lab.start("./shapes depth 0.5 40"));
+    outcome.stacks().assert_share("no symbols, no unwind info", 0.99, |stack| {
+        stack.follows(&["__libc_start_main"]) && stack.0.len() > 43
+    });
+}

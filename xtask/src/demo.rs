@@ -1,27 +1,32 @@
-//! Profiles a bundled workload.
+//! Profiles matrix products on a real BLAS.
 
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run as _, as_root, build_profd, target_dir, workspace};
+use crate::shell::{Run as _, as_root, build_profd};
+use crate::tools::apt;
+use crate::workload::{self, OPENBLAS, Workload};
 
 pub fn run() -> Result<()> {
+    apt::install(&["gcc", "libc6-dev", "libopenblas0-pthread"])?;
     let profd = build_profd()?;
-    let folder = target_dir().join("demo");
-    std::fs::create_dir_all(&folder)?;
-    let program = folder.join("threads");
-    Command::new("cc")
-        .args(["-O2", "-g", "-pthread", "-o"])
-        .arg(&program)
-        .arg(workspace().join("tests/workloads/threads.c"))
+    let folder = workload::folder("demo")?;
+    let mut products = Command::new(workload::compile("products.c", &folder)?);
+    // Two callers, 3 to 1, and a pause of 50 ms after each round.
+    products.args([OPENBLAS, "60", "600", "50"]).envs(workload::blas_settings(2));
+    let running = Workload::start(&mut products)?;
+
+    let recording = folder.join("demo.pb.gz");
+    as_root(&profd)
+        .args(["--duration", "5", "--frequency", "997", "--quiet", "--pid", &running.pid(), "-o"])
+        .args([&recording, std::path::Path::new("-o"), &folder.join("demo.svg")])
         .run()?;
-    let mut workload = Command::new(program).spawn()?;
-    let result = as_root(profd)
-        .args(["--duration", "5", "--pid", &workload.id().to_string(), "-o"])
-        .arg(folder.join("demo.svg"))
-        .run();
-    workload.kill()?;
-    workload.wait()?;
-    result
+    drop(running);
+    println!("\nWho asked for the BLAS time, the worker's included:\n");
+    Command::new(profd)
+        .arg("report")
+        .arg(recording)
+        .args(["--view", "tree", "--activity", "blas", "--own-code"])
+        .run()
 }

@@ -23,7 +23,10 @@ pub fn run() -> Result<()> {
         "--enable=warning,portability",
         "--inline-suppr",
     ]);
-    lint_files(cppcheck, &["*.c", "*.cpp"])
+    lint_files(cppcheck, &["*.c", "*.cpp"])?;
+    let mut ruff = Command::new(tools::python_environment("ruff", &["ruff"])?.join("ruff"));
+    ruff.args(["check", "--no-cache"]);
+    lint_files(ruff, &["*.py"])
 }
 
 fn lint_files(mut linter: Command, patterns: &[&str]) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The project's own commands: `cargo xtask --help`.
 
+mod bench;
 mod demo;
 mod ebpf;
 #[path = "../../profiler-ebpf/fingerprint.rs"]
@@ -8,6 +9,7 @@ mod lint;
 mod shell;
 mod test;
 mod tools;
+mod workload;
 
 use std::process::ExitCode;
 
@@ -16,7 +18,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Profile a bundled workload, print the breakdown and write a flame graph
+    /// Profile matrix products on OpenBLAS, print the breakdown and write a flame graph
     Demo,
     /// Install what the tests need, and run them
     Test {
@@ -31,6 +33,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Compare profd with other profilers on the same work
+    Bench,
     /// Run the formatters and linters
     Lint,
 }
@@ -42,6 +46,7 @@ fn main() -> ExitCode {
         Task::Vm => test::run_in_guests(),
         Task::Ebpf { check: false } => ebpf::rebuild(),
         Task::Ebpf { check: true } => ebpf::check(),
+        Task::Bench => bench::run(),
         Task::Lint => lint::run(),
     };
     match result {

@@ -12,6 +12,8 @@ pub trait Run {
     fn run(&mut self) -> Result<()>;
     /// The same, and gives its standard output.
     fn read(&mut self) -> Result<String>;
+    /// The same, and shows its messages only if it fails.
+    fn read_quietly(&mut self) -> Result<String>;
 }
 
 impl Run for Command {
@@ -20,11 +22,16 @@ impl Run for Command {
     }
 
     fn read(&mut self) -> Result<String> {
+        self.stderr(Stdio::inherit()).read_quietly()
+    }
+
+    fn read_quietly(&mut self) -> Result<String> {
         let words: Vec<_> = [self.get_program()].into_iter().chain(self.get_args()).collect();
         let line = words.join(OsStr::new(" ")).display().to_string();
-        let output = self.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output();
+        let output = self.stdin(Stdio::inherit()).output();
         let output = output.with_context(|| format!("cannot start `{line}`"))?;
-        ensure!(output.status.success(), "`{line}` failed ({})", output.status);
+        let messages = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{messages}`{line}` failed ({})", output.status);
         Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
     }
 }

@@ -7,19 +7,12 @@ use anyhow::Result;
 use crate::shell::{Run as _, cargo, is_root};
 use crate::tools;
 
-const PACKAGES: &[&str] = &[
-    "g++",
-    "binutils",
-    "util-linux",
-    "sudo",
-    "golang-go",
-    "prometheus",
-    "postgresql",
-    "libxml2-utils",
-];
+const PACKAGES: &[&str] =
+    &["binutils", "util-linux", "sudo", "golang-go", "prometheus", "libxml2-utils"];
 
 pub fn run(filters: &[String]) -> Result<()> {
     tools::apt::install(PACKAGES)?;
+    tools::workloads::install()?;
     tools::guest::install()?;
     cargo_test(filters)
 }

@@ -103,9 +103,15 @@ impl State {
     }
 
     fn rule(&self) -> Option<Rule> {
-        // Only the first two kinds outlast a call.
-        let mut bases =
-            [Register::RSP].into_iter().chain(CALLEE_SAVED).chain((0..16).map(Register));
+        // A frame pointer stays right where a callee pops its arguments. The last kind is lost in a call.
+        let frame_pointer = (self.get(Register::RBP) == Value::Frame(-16)
+            && self.slots[1] == Some(-16))
+        .then_some(Register::RBP);
+        let mut bases = frame_pointer
+            .into_iter()
+            .chain([Register::RSP])
+            .chain(CALLEE_SAVED)
+            .chain((0..16).map(Register));
         let (base, offset) =
             bases.find_map(|base| Some((base, self.in_frame(Sum::new(base, 0))?)))?;
         let mut rule = Rule::offset(base, offset.checked_neg()?.try_into().ok()?);

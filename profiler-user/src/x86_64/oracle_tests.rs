@@ -89,21 +89,7 @@ fn assert_agrees(library: &str) {
             "{library}, symbols {with_symbols}: answers for {coverage:.4} of {instructions} instructions, \
              agrees on {agreement:.5} of those, leaving out {incomparable} that use another register"
         );
-        let mut last = 0;
-        for (offset, ours, theirs) in &wrong {
-            if *offset > last + 64 {
-                println!(
-                    "{offset:x}: {} {} {:?} / {} {:?}",
-                    ours.base.0,
-                    ours.offset,
-                    ours.saved.map(Saved::bytes),
-                    theirs.offset,
-                    theirs.saved.map(Saved::bytes)
-                );
-            }
-            last = *offset;
-        }
-        assert!(coverage >= 0.5);
+        assert!(agreement >= 0.999 && coverage >= 0.85, "{:x?}", &wrong[..wrong.len().min(10)]);
     }
 }
 

@@ -44,6 +44,17 @@ impl<'a> Outcome<'a> {
         self.json["threads"].as_array().unwrap()
     }
 
+    pub fn with_role(&self, role: &str) -> impl Iterator<Item = &Value> {
+        self.threads().iter().filter(move |thread| thread["role"] == role)
+    }
+
+    /// Its message and its advice.
+    pub fn finding(&self, id: &str) -> Option<String> {
+        let findings = self.json["findings"].as_array().unwrap();
+        let found = findings.iter().find(|finding| finding["id"] == id)?;
+        Some(format!("{} {}", found["message"], found["advice"]))
+    }
+
     #[track_caller]
     pub fn thread(&self, name: &str) -> &Value {
         self.entry("threads", name)

@@ -4,11 +4,15 @@ pub mod apt;
 pub mod bpf;
 pub mod conda;
 pub mod guest;
+pub mod workloads;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context as _, Result};
+
+use crate::shell::Run as _;
 
 /// The tests are told of the folder through this variable. Set it to move the folder.
 pub const FOLDER_VARIABLE: &str = "XTASK_TOOLS";
@@ -35,4 +39,14 @@ pub fn ensure(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<P
         fs::write(done, "")?;
     }
     Ok(tool)
+}
+
+/// The `bin` folder of a virtual environment with packages from PyPI.
+pub fn python_environment(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let tool = ensure(name, |tool| {
+        apt::install(&["python3-venv"])?;
+        Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(tool).run()?;
+        Command::new(tool.join("bin/pip")).args(["install", "--quiet"]).args(packages).run()
+    })?;
+    Ok(tool.join("bin"))
 }
