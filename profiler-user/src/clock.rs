@@ -16,6 +16,10 @@ pub fn unix_time() -> Nanos {
     read(ClockId::Realtime)
 }
 
+pub fn since_boot() -> Nanos {
+    read(ClockId::Boottime)
+}
+
 fn read(clock: ClockId) -> Nanos {
     let time = clock_gettime(clock);
     time.tv_sec as u64 * SECOND + time.tv_nsec as u64

@@ -5,12 +5,14 @@ compile_error!("profd runs on x86-64 Linux");
 
 mod analysis;
 mod attribution;
+mod bytes;
 mod capture;
 mod cli;
 mod clock;
 mod commands;
 mod elf;
 mod export;
+mod jit;
 mod logging;
 mod pipeline;
 mod process;

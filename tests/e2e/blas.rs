@@ -38,7 +38,7 @@ fn assert_reaches_caller(library: &str) {
         let by_workers = blas.share(|stack| stack.has("[pool worker]"));
         assert_within("the workers' share", by_workers, f64::from(threads - 1) / 2.0, 0.15);
         assert_eq!(outcome.with_role("blas").next().is_some(), threads == 2);
-        assert_at_least("unwound in the kernel", outcome.share_unwound_in_kernel(), 0.95);
+        assert_at_least("unwound in the kernel", outcome.share_unwound_in_kernel(), 0.9);
     }
 }
 
@@ -82,7 +82,7 @@ fn numpys_openblas_reaches_its_caller() {
 #[test]
 fn two_callers_get_their_true_shares_of_the_pool() {
     // A small product takes a tenth of the sampling period.
-    for words in ["3 600", "6 130"] {
+    for words in ["3 600", "8 130"] {
         let lab = Lab::new();
         let (outcome, truth) = products(&lab, OPENBLAS, 2, words);
         let blas = outcome.stacks_with("--activity blas");

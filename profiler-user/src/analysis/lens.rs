@@ -1,6 +1,10 @@
 //! Reshapes stacks for reading. A recording keeps them as they were.
 
-use crate::profile::{Importer, LocationId, Profile, SampleKey, marker};
+use foldhash::HashMap;
+
+use super::own_code::Appearances;
+use crate::profile::{Activity, BinaryId, Line, Location, LocationId, Profile, SampleKey, marker};
+use crate::runtime::Appearance;
 
 /// A thread's stack starts with two frames of the C library's.
 const THREAD_START_FRAMES: usize = 2;
@@ -9,6 +13,22 @@ const THREAD_START_FRAMES: usize = 2;
 pub struct Lens {
     /// Shows a pool's workers on their own stacks.
     pub by_thread: bool,
+    /// Shows the wrappers and the plumbing of runtimes.
+    pub all_frames: bool,
+    /// Shows only the user's code, which is charged for all that it calls.
+    pub own_code: bool,
+}
+
+/// One call, inlined or not.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Frame {
+    Call(Option<BinaryId>, Line),
+    Marker(&'static str),
+}
+
+struct Reshaper<'a> {
+    profile: &'a Profile,
+    appearances: Appearances,
 }
 
 impl Lens {
@@ -18,31 +38,119 @@ impl Lens {
             threads: profile.threads.clone(),
             ..Profile::default()
         };
-        let mut importer = Importer::new(profile);
+        let reshaper = Reshaper { profile, appearances: Appearances::new(profile) };
+        let mut locations = HashMap::default();
         for (key, weight) in &profile.samples {
-            let locations = self.reshape(profile, &profile.stacks[key.stack]);
-            let stack = locations
-                .into_iter()
-                .map(|location| importer.location(&mut seen, location))
-                .collect();
+            let mut frames = reshaper.frames(&profile.stacks[key.stack], self.by_thread);
+            if !self.all_frames {
+                frames = reshaper.fold(&frames, key.activity);
+            }
+            if self.own_code {
+                reshaper.keep_own_code(&mut frames);
+            }
+            let mut locate = |frame| {
+                *locations.entry(frame).or_insert_with(|| import(profile, &mut seen, frame))
+            };
+            let stack = frames.into_iter().map(&mut locate).collect();
             let stack = seen.stacks.add(stack);
             seen.add_sample(SampleKey { stack, ..*key }, *weight);
         }
         seen
     }
+}
 
-    fn reshape(self, profile: &Profile, stack: &[LocationId]) -> Vec<LocationId> {
+fn import(from: &Profile, into: &mut Profile, frame: Frame) -> LocationId {
+    match frame {
+        Frame::Marker(name) => into.marker(name),
+        Frame::Call(binary, line) => {
+            let function = into.functions.add(from.functions[line.function].clone());
+            let binary = binary.map(|binary| into.binaries.add(from.binaries[binary].clone()));
+            into.locations.add(Location {
+                binary,
+                offset: 0,
+                lines: [Line { function, ..line }].into(),
+            })
+        }
+    }
+}
+
+/// Frames are innermost first.
+impl Reshaper<'_> {
+    fn frames(&self, stack: &[LocationId], by_thread: bool) -> Vec<Frame> {
+        let profile = self.profile;
         let is_joint = |location: &LocationId| {
             let function = &profile.functions[profile.locations[*location].lines[0].function];
             function.is_marker()
                 && [marker::POOL_WORKER, marker::UNATTRIBUTED].contains(&&*function.name)
         };
-        match stack.iter().position(is_joint) {
-            Some(joint) if self.by_thread => stack[..joint].to_vec(),
-            Some(joint) => {
-                [&stack[..joint.saturating_sub(THREAD_START_FRAMES)], &stack[joint..]].concat()
+        let (worker, callers) = match stack.iter().position(is_joint) {
+            Some(joint) if by_thread => (&stack[..joint], &[][..]),
+            Some(joint) => (&stack[..joint.saturating_sub(THREAD_START_FRAMES)], &stack[joint..]),
+            None => (stack, &[][..]),
+        };
+        let locations = worker.iter().chain(callers).map(|location| &profile.locations[*location]);
+        locations
+            .flat_map(|location| {
+                location.lines.iter().map(|line| Frame::Call(location.binary, *line))
+            })
+            .collect()
+    }
+
+    fn appearance(&self, frame: Frame) -> Appearance {
+        match frame {
+            Frame::Call(_, line) => self.appearances.of(line.function),
+            Frame::Marker(_) => Appearance::Library,
+        }
+    }
+
+    fn fold(&self, frames: &[Frame], activity: Activity) -> Vec<Frame> {
+        let (mut kept, mut expansion) = (Vec::new(), None::<Line>);
+        let file = |line: Line| &self.profile.functions[line.function].file;
+        // So far there has been only dispatch, and the runtime's helpers.
+        let mut is_dispatching = activity == Activity::Work;
+        for frame in frames.iter().copied() {
+            let appearance = self.appearance(frame);
+            match (appearance, frame) {
+                (Appearance::Scheduler, _) => {
+                    kept.retain(|_| activity != Activity::Spin);
+                    kept.push(Frame::Marker(marker::SCHEDULER));
+                    break;
+                }
+                (Appearance::Dispatch, _) if is_dispatching => {
+                    kept = vec![Frame::Marker(marker::DISPATCH)];
+                }
+                (Appearance::Plumbing | Appearance::Dispatch, _) => {}
+                (Appearance::Expansion { is_own }, Frame::Call(_, line)) => {
+                    expansion = expansion.or(Some(line).filter(|_| is_own));
+                }
+                (_, Frame::Call(binary, line)) => {
+                    // The line inside the macro's arguments says more than that of the macro.
+                    let inner = expansion.take().filter(|inner| file(*inner) == file(line));
+                    kept.push(Frame::Call(
+                        binary,
+                        Line { number: inner.unwrap_or(line).number, ..line },
+                    ));
+                }
+                (_, Frame::Marker(_)) => kept.push(frame),
             }
-            None => stack.to_vec(),
+            is_dispatching &= matches!(appearance, Appearance::Dispatch | Appearance::Helper);
+        }
+        // A stack that is all plumbing is still somewhere.
+        if kept.is_empty() { frames.to_vec() } else { kept }
+    }
+
+    fn keep_own_code(&self, frames: &mut Vec<Frame>) {
+        let is_own = |frame: &Frame| matches!(frame, Frame::Call(_, line) if self.appearances.is_own(line.function));
+        let is_marker = |frame: &Frame| match frame {
+            Frame::Call(_, line) => self.profile.functions[line.function].is_marker(),
+            Frame::Marker(_) => true,
+        };
+        if let Some(innermost) = frames.iter().position(is_own) {
+            frames.drain(..innermost);
+            frames.retain(|frame| is_own(frame) || is_marker(frame));
+        } else {
+            frames.retain(is_marker);
+            frames.insert(0, Frame::Marker(marker::NO_OWN_CODE));
         }
     }
 }

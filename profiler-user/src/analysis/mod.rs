@@ -5,6 +5,7 @@ mod filter;
 mod findings;
 mod functions;
 mod lens;
+mod own_code;
 mod threads;
 
 pub use call_tree::CallTree;

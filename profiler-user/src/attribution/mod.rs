@@ -5,4 +5,4 @@ mod reading;
 mod submitter;
 
 pub use pools::{Job, Pools};
-pub use reading::{Reader, Reading};
+pub use reading::{Reader, Reading, Worker};

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use crate::arch;
 use crate::process::{Module, ModuleId};
-use crate::profile::{Activity, FunctionId, LocationId, Profile, Role, StackId};
-use crate::runtime::{self, Meaning, RuntimeRef};
+use crate::profile::{Activity, FunctionId, Line, Location, LocationId, Profile, Role, StackId};
+use crate::runtime::{self, Meaning, RuntimeRef, Topic};
 use crate::unwind::{Batch, Frame};
 
 /// A thread's own function has two frames of the C library's above it.
@@ -17,6 +17,11 @@ const ENTRY_DEPTH: usize = 2;
 pub struct Reading {
     pub activity: Activity,
     pub worker: Option<Worker>,
+    /// What the stack shows of its thread.
+    pub role: Option<Role>,
+    pub runtime: Option<RuntimeRef>,
+    /// The thread has nothing to do.
+    pub is_idle: bool,
     /// Its innermost frame only runs a pool or talks to the kernel.
     pub is_in_machinery: bool,
     /// The pools that it has handed work to, each with the part of the stack that did so.
@@ -97,15 +102,29 @@ impl Reader {
                 .map(|location| places.get(location).copied().unwrap_or_default())
                 .collect();
             let worker = as_worker(profile, &locations, &places);
-            let is_idle = worker.is_some_and(|worker| worker.job.is_none());
-            let activity =
-                if is_idle { Activity::Spin } else { activity(&places, kernel_frames > 0) };
+            let (activity, source) = match worker {
+                Some(Worker { job: None, .. }) => (Activity::Spin, None),
+                _ => activity(&places, kernel_frames > 0),
+            };
+            let is_idle = worker.is_some_and(|worker| worker.job.is_none())
+                || source.is_some_and(|place| place.meaning.is_idle);
+            let role = worker
+                .map(|worker| worker.role)
+                .or_else(|| places.iter().find_map(|place| place.meaning.role));
+            let language = places
+                .iter()
+                .filter_map(|place| place.runtime)
+                .find(|runtime| runtime.advice(Topic::LessGc).is_some());
+            let runtime = worker.map(|worker| worker.pool).or(language);
             let submissions = submissions(&places, worker)
-                .map(|(pool, from)| (pool, profile.stacks.add_borrowed(&locations[from..])));
+                .map(|(pool, index)| (pool, callers(profile, &locations[index..], places[index])));
             let is_in_machinery = places.first().is_some_and(|place| place.meaning.is_machinery);
             Arc::new(Reading {
                 activity,
                 worker,
+                role,
+                runtime,
+                is_idle,
                 is_in_machinery,
                 submissions: submissions.collect(),
             })
@@ -119,14 +138,14 @@ impl Reader {
     }
 }
 
-/// `places` are innermost first, here and below.
-fn activity(places: &[Place], in_kernel: bool) -> Activity {
+/// With the place that it follows from. `places` are innermost first, here and below.
+fn activity(places: &[Place], in_kernel: bool) -> (Activity, Option<&Place>) {
     // A waiting function may read a clock, two calls deep. In the kernel it has stopped spinning.
     let mut machinery = places.iter().take_while(|place| place.meaning.is_machinery).take(4);
     if !in_kernel && machinery.any(|place| place.waits) {
-        return Activity::Spin;
+        return (Activity::Spin, None);
     }
-    places.iter().find_map(|place| place.meaning.activity).unwrap_or_default()
+    places.iter().find_map(|place| Some((place.meaning.activity?, Some(place)))).unwrap_or_default()
 }
 
 /// A pool's worker is a thread that starts in a function that the pool keeps to itself.
@@ -146,7 +165,18 @@ fn as_worker(profile: &Profile, locations: &[LocationId], places: &[Place]) -> O
     Some(Worker { pool, role, job: job.and_then(function) })
 }
 
-/// Each pool that the thread has handed work to, with the index at which its callers start.
+/// The part of a submitter's stack that its workers stand under. It starts at the `place` that
+/// submits. Where the thread is in there depends on the moment, and would split the graph.
+fn callers(profile: &mut Profile, stack: &[LocationId], place: Place) -> StackId {
+    let location = &profile.locations[stack[0]];
+    let lines = location.lines.last().map(|line| Line { number: 0, ..*line });
+    let whole_function =
+        Location { binary: location.binary, offset: 0, lines: lines.into_iter().collect() };
+    let first = (!place.meaning.is_machinery).then(|| profile.locations.add(whole_function));
+    profile.stacks.add(first.into_iter().chain(stack[1..].iter().copied()).collect())
+}
+
+/// Each pool that the thread has handed work to, with the index of the frame that did so.
 fn submissions(
     places: &[Place],
     worker: Option<Worker>,
@@ -156,8 +186,7 @@ fn submissions(
         move |(index, place)| {
             let pool = place.runtime.filter(|pool| !pools.contains(pool))?;
             pools.push(pool);
-            // Which of its machinery a submitter is in depends on the moment, and would split the graph.
-            Some((pool, index + usize::from(place.meaning.is_machinery)))
+            Some((pool, index))
         },
     )
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
-use bytemuck::Pod;
+
 use foldhash::HashMap;
 use profd_common::frame::Ending;
 use profd_common::records::{SampleRecord, StackPage, kind};
@@ -17,6 +17,7 @@ use rustix::event::{EventfdFlags, Timespec, eventfd};
 use super::programs::take_map;
 use super::sideband::Sideband;
 use super::{Event, Programs, RawSample, StackCopy, perf};
+use crate::bytes::{take, take_many};
 use crate::clock::{self, Nanos};
 
 /// Ends the pass even if the kernel writes as fast as the daemon reads.
@@ -105,14 +106,6 @@ impl Drain {
         self.held_back = events.split_off(events.partition_point(|event| event.time() <= until));
         events
     }
-}
-
-fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
-    bytes.split_off(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
-}
-
-fn take_many<T: Pod>(bytes: &mut &[u8], count: usize) -> Option<Vec<T>> {
-    bytes.split_off(..count * size_of::<T>()).map(bytemuck::pod_collect_to_vec)
 }
 
 fn decode(mut bytes: &[u8], copies: &mut HashMap<u32, (Nanos, StackCopy)>) -> Option<Event> {

@@ -16,6 +16,10 @@ pub use programs::{Losses, Programs};
 pub use tables::Tables;
 pub use watches::Watches;
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::Path;
+
 use profd_common::PAGE_SIZE;
 use profd_common::frame::{Ending, FrameAddress};
 use profd_common::records::{Resume, SampleRecord, TaskRecord};
@@ -63,6 +67,12 @@ pub struct Region {
     pub device: u64,
     pub inode: u64,
     pub path: Vec<u8>,
+}
+
+impl Region {
+    pub fn file_path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path)))
+    }
 }
 
 pub struct RawSample {

@@ -48,6 +48,7 @@ pub enum Action {
 }
 
 #[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Record {
     /// Running processes, with their present and future descendants
     #[arg(short, long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = values::pid)]
@@ -88,6 +89,7 @@ pub struct Record {
 }
 
 #[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Report {
     /// Recordings, or folders of them
     #[arg(required = true, value_name = "FILE|DIR")]
@@ -116,6 +118,12 @@ pub struct Report {
     /// Show a pool's workers on their own stacks, not under the caller that they worked for
     #[arg(long)]
     pub by_thread: bool,
+    /// Charge libraries and runtimes to the nearest frame of your own code
+    #[arg(long)]
+    pub own_code: bool,
+    /// Show the wrappers and the plumbing of language runtimes too
+    #[arg(long)]
+    pub all_frames: bool,
 }
 
 /// Exits with status 2 on bad usage.

@@ -43,7 +43,9 @@ impl Checkup {
 
 pub fn run(pid: Option<u32>) -> Result<ExitCode> {
     let mut checkup = Checkup::default();
-    requirements::MACHINE.iter().for_each(|check| checkup.require(check()));
+    for check in requirements::MACHINE {
+        checkup.require(check());
+    }
     if !checkup.has_failed {
         checkup.require(try_sampling().map_err(requirements::explain_refusal));
     }

@@ -28,7 +28,12 @@ pub fn run(options: Report) -> Result<()> {
         focus: options.focus,
     };
     let kept = filter.apply(&whole);
-    let profile = Lens { by_thread: options.by_thread }.apply(&kept);
+    let profile = Lens {
+        by_thread: options.by_thread,
+        all_frames: options.all_frames,
+        own_code: options.own_code,
+    }
+    .apply(&kept);
     ensure!(
         whole.threads.is_empty() || !profile.threads.is_empty(),
         "no thread passes --pid and --thread: `--view threads` without them lists all"

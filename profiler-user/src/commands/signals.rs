@@ -25,7 +25,7 @@ impl Signals {
         let listen = |signal: Signal| {
             let from_terminal = from_terminal.clone();
             let note_sender = move |info: &libc::siginfo_t| {
-                from_terminal.store(info.si_code == libc::SI_KERNEL, Ordering::SeqCst)
+                from_terminal.store(info.si_code == libc::SI_KERNEL, Ordering::SeqCst);
             };
             // SAFETY: the handler only stores to an atomic.
             unsafe { signal_hook_registry::register_sigaction(signal.as_raw(), note_sender) }?;

@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 use object::LittleEndian as LE;
 use object::elf::{EM_X86_64, PF_X, PT_GNU_EH_FRAME, PT_LOAD};
 use object::read::elf::{ElfFile64, FileHeader as _, ProgramHeader as _};
-use object::{Object as _, ObjectSection as _};
+use object::{Object as _, ObjectSection as _, ObjectSymbol};
 
 pub use self::mapped::survive_truncation;
 pub use self::symbols::Symbols;
@@ -91,6 +91,24 @@ impl Elf {
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         self.segment_at(offset)
             .map(|segment| segment.address.wrapping_add(offset - segment.offsets.start))
+    }
+
+    /// The first offset at or after `offset` that holds code, and its address.
+    pub fn first_loaded_from(&self, offset: u64) -> Option<(u64, u64)> {
+        let segment =
+            self.segments.iter().find(|found| found.is_executable && found.offsets.end > offset)?;
+        let first = offset.max(segment.offsets.start);
+        Some((first, segment.address.wrapping_add(first - segment.offsets.start)))
+    }
+
+    /// The address of a function or variable that the file exports.
+    pub fn exported(&self, name: &str) -> Option<u64> {
+        find_symbol(self.object()?.dynamic_symbols(), name)
+    }
+
+    /// The same, and of those in its own symbol table.
+    pub fn symbol(&self, name: &str) -> Option<u64> {
+        self.exported(name).or_else(|| find_symbol(self.object()?.symbols(), name))
     }
 
     pub fn offset_of(&self, address: u64) -> Option<u64> {
@@ -179,6 +197,12 @@ impl Elf {
             export,
         ))
     }
+}
+
+fn find_symbol<'a>(mut symbols: impl Iterator<Item: ObjectSymbol<'a>>, name: &str) -> Option<u64> {
+    symbols
+        .find(|symbol| !symbol.is_undefined() && symbol.name_bytes() == Ok(name.as_bytes()))
+        .map(|symbol| symbol.address())
 }
 
 fn read_build_id(bytes: &[u8]) -> &[u8] {

@@ -73,7 +73,7 @@ impl OutputFile {
             match file.persist_noclobber(&path) {
                 Ok(_) => break,
                 Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => {
-                    file = failure.file
+                    file = failure.file;
                 }
                 Err(failure) => return Err(failure.error),
             }

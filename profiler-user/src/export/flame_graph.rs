@@ -48,7 +48,7 @@ pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
         seconds(profile.info.duration)
     );
     options.subtitle = Some(LEGEND.to_owned());
-    options.count_name = "ms".to_owned();
+    options.count_name = "ms".into();
     options.factor = 0.01;
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 252 }));
     options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;

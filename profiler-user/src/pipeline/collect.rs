@@ -6,13 +6,14 @@ use std::sync::mpsc::Receiver;
 
 use super::names::Names;
 use super::{Interval, Live, Message, Shared, Snapshot, Span, TIDY_INTERVAL};
-use crate::attribution::{Job, Pools, Reader, Reading};
+use crate::attribution::{Job, Pools, Reader, Reading, Worker};
 use crate::capture::Watches;
 use crate::clock::{Nanos, SECOND};
 use crate::process::Module;
 use crate::profile::{
     Activity, Importer, Info, Integrity, Profile, Role, SampleKey, Samples, Thread, Weight,
 };
+use crate::runtime::Runtime;
 use crate::unwind::{Batch, Sample, Seen};
 
 pub struct Collector {
@@ -66,14 +67,15 @@ impl Collector {
         let shared = self.shared.clone();
         let mut live = shared.lock();
         for (sample, (key, reading)) in batch.samples.iter().zip(read) {
-            let (role, pool) = reading
-                .worker
-                .map_or((Role::Worker, None), |worker| (worker.role, Some(worker.pool.name())));
             // An idle OpenMP worker does not show whether it is a BLAS's.
             let says_less = live.ledger.thread(key.thread).role == Role::Blas
                 && reading.activity == Activity::Spin;
             if sample.seen != Seen::Resumed && !says_less {
-                live.ledger.set_role(key.thread, role, pool);
+                live.ledger.set_role(
+                    key.thread,
+                    reading.role.unwrap_or(Role::Worker),
+                    reading.runtime.map(Runtime::name),
+                );
             }
             if sample.seen == Seen::Running {
                 self.count(&mut live, sample, key, &reading);
@@ -137,21 +139,15 @@ impl Collector {
         );
         *self.recent.entry(key).or_default() += self.weight;
 
-        if let Some(worker) = reading.worker {
-            if let Some(function) = worker.job {
-                let owner = ledger
-                    .creator(key.thread)
-                    .filter(|_| worker.pool.pool().is_some_and(|pool| pool.serves_its_creator));
-                let job = Job {
-                    time: sample.time,
-                    process: sample.process,
-                    key,
-                    pool: worker.pool,
-                    function,
-                    owner,
-                };
-                return self.pools.hold(job, sample.image);
-            }
+        if let Some(Worker { pool, job: Some(function), .. }) = reading.worker {
+            let owner = ledger
+                .creator(key.thread)
+                .filter(|_| pool.pool().is_some_and(|pool| pool.serves_its_creator));
+            let job =
+                Job { time: sample.time, process: sample.process, key, pool, function, owner };
+            return self.pools.hold(job, sample.image);
+        }
+        if reading.is_idle {
             ledger.add_idle_spin(key.thread, self.weight.cpu);
         }
         self.profile.add_sample(key, self.weight);

@@ -168,7 +168,9 @@ fn unwind(
             }
             Message::Data(updates) => {
                 backlog.fetch_sub(updates.iter().map(Update::bytes).sum(), Ordering::Relaxed);
-                updates.into_iter().for_each(|update| unwinder.apply(update));
+                for update in updates {
+                    unwinder.apply(update);
+                }
                 Message::Data(unwinder.take_batch())
             }
         };

@@ -35,11 +35,14 @@ impl Names {
         for (id, offsets) in new {
             let (module, offsets) = (&batch.modules[&id], Vec::from_iter(offsets));
             self.modules.insert(id, Arc::downgrade(module));
-            let names = self.symbolizer.name(module, &offsets);
+            let mut names = self.symbolizer.name(module, &offsets);
+            if let Some(runtime) = reader.library(module) {
+                names.iter_mut().flatten().for_each(|line| runtime.tidy_name(line));
+            }
             let build_id = module.elf().map(|elf| hex(&elf.build_id)).unwrap_or_default();
             let binary = Binary { path: module.name.clone(), build_id: build_id.into() };
             for (offset, lines) in offsets.into_iter().zip(names) {
-                let stored_offset = if module.is_anonymous { 0 } else { offset };
+                let stored_offset = if module.file.is_some() { offset } else { 0 };
                 let location = profile.add_location(Some(binary.clone()), stored_offset, lines);
                 reader.learn(profile, location, module, offset);
                 self.frames.insert(Frame { module: id, offset }, location);

@@ -6,7 +6,7 @@ use std::io::Write as _;
 use std::os::fd::{AsRawFd as _, OwnedFd};
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::{FileExt as _, MetadataExt as _};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
@@ -28,9 +28,24 @@ pub struct Root(OwnedFd);
 impl Root {
     /// No link can lead out of the root.
     pub fn open(&self, path: &Path) -> Option<File> {
-        let (flags, inside) =
-            (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS);
-        reopen(&rustix::fs::openat2(&self.0, path, flags, Mode::empty(), inside).ok()?)
+        reopen(&self.locate(path, OFlags::empty())?)
+    }
+
+    /// Whether anything has that name, if only a link that leads nowhere.
+    pub fn has(&self, path: &Path) -> bool {
+        self.locate(path, OFlags::NOFOLLOW).is_some()
+    }
+
+    fn locate(&self, path: &Path, flags: OFlags) -> Option<OwnedFd> {
+        let inside = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        rustix::fs::openat2(
+            &self.0,
+            path,
+            flags | OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+            inside,
+        )
+        .ok()
     }
 }
 
@@ -94,16 +109,15 @@ impl Files {
             *used = now;
             return Some(module.clone());
         }
-        let path = region.path.strip_suffix(b" (deleted)").unwrap_or(&region.path);
-        let module = match open_mapped(region, Path::new(OsStr::from_bytes(path)), root) {
+        let path = region.file_path();
+        let module = match open_mapped(region, root) {
             // Some JIT compilers map their code twice, through a file in memory.
             Some(file) if !is_elf(&file) => return None,
-            Some(file) => {
-                Module::from_file(file, PathBuf::from(OsStr::from_bytes(path)), root.cloned())
-            }
+            Some(file) => Module::from_file(file, path.to_owned(), root.cloned()),
             None => {
-                tracing::debug!("cannot open {}, which thread {} mapped", clean(path), region.tid);
-                Module::unreadable(clean(path))
+                let name = clean(path.as_os_str().as_bytes());
+                tracing::debug!("cannot open {name}, which thread {} mapped", region.tid);
+                Module::unreadable(name)
             }
         };
         Some(self.modules.entry(key).insert_entry((Arc::new(module), now)).get().0.clone())
@@ -135,7 +149,8 @@ fn is_elf(file: &File) -> bool {
 }
 
 /// Opens the very file that was mapped, or none: the path may lead to another by now.
-fn open_mapped(region: &Region, path: &Path, root: Option<&Arc<Root>>) -> Option<File> {
+pub fn open_mapped(region: &Region, root: Option<&Arc<Root>>) -> Option<File> {
+    let path = region.file_path();
     let identity = |file: &File| {
         file.metadata().map(|metadata| (metadata.dev(), metadata.ino())).unwrap_or_default()
     };

@@ -2,13 +2,15 @@
 
 mod files;
 mod ledger;
+mod memory;
 mod module;
 mod quota;
 mod space;
 mod usage;
 
-pub use files::{Files, Root, open_regular, read_regions};
+pub use files::{Files, Root, open_mapped, open_regular, read_regions};
 pub use ledger::{Ledger, ProcessChange, ProcessId};
-pub use module::{Module, ModuleFile, ModuleId};
+pub use memory::Memory;
+pub use module::{Description, Module, ModuleFile, ModuleId};
 pub use quota::Quotas;
 pub use space::{AddressSpace, Mapping};

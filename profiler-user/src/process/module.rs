@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::Root;
 use crate::elf::Elf;
+use crate::profile::{ANONYMOUS, SourceLine};
 use crate::text::{Name, clean};
 
 /// Never used again, so rules that the kernel still holds for a dropped module do no harm.
@@ -21,7 +22,15 @@ pub struct Module {
     pub file: Option<ModuleFile>,
     /// It is memory that no file backs, as a JIT compiler's is. Its offsets are its addresses.
     pub is_anonymous: bool,
+    /// It is a piece of code that was made at run time, and this is what its maker said of it.
+    pub description: Option<Box<dyn Description>>,
     elf: OnceLock<Option<Elf>>,
+}
+
+/// It holds all that it needs, so names outlive the process.
+pub trait Description: Send + Sync {
+    /// For each offset, its lines, innermost first; none if it has no name.
+    fn lines(&self, offsets: &[u64]) -> Vec<Vec<SourceLine>>;
 }
 
 pub struct ModuleFile {
@@ -49,13 +58,17 @@ impl Module {
     }
 
     pub fn anonymous() -> Self {
-        Self { is_anonymous: true, ..Self::unreadable("[anonymous]".into()) }
+        Self { is_anonymous: true, ..Self::unreadable(ANONYMOUS.into()) }
+    }
+
+    pub fn described(name: &str, description: Box<dyn Description>) -> Self {
+        Self { description: Some(description), ..Self::unreadable(name.into()) }
     }
 
     pub fn unreadable(name: Name) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let id = ModuleId(NEXT.fetch_add(1, Ordering::Relaxed));
-        Self { id, name, file: None, is_anonymous: false, elf: OnceLock::new() }
+        Self { id, name, file: None, is_anonymous: false, description: None, elf: OnceLock::new() }
     }
 
     /// Parsed on first use, since most mapped files never show in a sample.
@@ -64,7 +77,7 @@ impl Module {
             let file = &self.file.as_ref().filter(|_| !self.was_overwritten())?.file;
             Elf::map(file)
                 .inspect_err(|error| {
-                    tracing::warn!("{}: {error:#}; its code stays unnamed", self.name)
+                    tracing::warn!("{}: {error:#}; its code stays unnamed", self.name);
                 })
                 .ok()
         };

@@ -40,6 +40,19 @@ impl Mapping {
         address.wrapping_sub(self.start).wrapping_add(self.offset)
     }
 
+    /// The run-time address of something that the linker put at `address` in this file.
+    pub fn relocate(&self, address: u64) -> Option<u64> {
+        let elf = self.module.elf()?;
+        // A mapping starts on a page, which can be before its segment does.
+        let (offset, linked) = elf.first_loaded_from(self.offset)?;
+        Some(
+            address
+                .wrapping_sub(linked)
+                .wrapping_add(self.start)
+                .wrapping_add(offset - self.offset),
+        )
+    }
+
     /// Whether both put the same code at each address that they share.
     fn agrees_with(&self, other: &Self) -> bool {
         self.module.id == other.module.id && self.offset_of(other.start) == other.offset

@@ -27,10 +27,16 @@ pub mod marker {
     pub const POOL_WORKER: &str = "[pool worker]";
     /// At the root of a worker's stack, when it is not known whom it works for.
     pub const UNATTRIBUTED: &str = "[unattributed]";
+    /// The rest are only in views. Each stands for frames that were folded away.
+    pub const DISPATCH: &str = "[dynamic dispatch]";
+    pub const SCHEDULER: &str = "[scheduler]";
+    pub const NO_OWN_CODE: &str = "[no own code]";
 }
 
 /// The module of the kernel's functions.
 pub const KERNEL: &str = "[kernel]";
+/// The module of code in memory that no file backs and nothing describes.
+pub const ANONYMOUS: &str = "[anonymous]";
 
 #[derive(Clone, Default)]
 pub struct Profile {

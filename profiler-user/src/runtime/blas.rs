@@ -1,6 +1,6 @@
 //! BLIS, and any other BLAS or LAPACK. BLIS's pthreads build starts threads for each call.
 
-use super::{Library, Meaning, Pool, Runtime};
+use super::{Library, Meaning, Pool, Runtime, Topic};
 use crate::profile::{Activity, Role};
 
 pub struct Blas;
@@ -44,16 +44,22 @@ impl Runtime for Blas {
 
     fn meaning(&self, _: &str) -> Meaning {
         // Stripped, nothing in BLIS marks the parallel part of a call.
-        Meaning { activity: Some(Activity::Blas), submits: true, is_machinery: false }
+        Meaning { activity: Some(Activity::Blas), submits: true, ..Meaning::default() }
     }
 
-    fn pool(&self) -> Option<&'static Pool> {
-        Some(&Pool {
-            role: Role::Blas,
-            serves_its_creator: true,
-            title: "BLIS",
-            less_spinning: "BLIS_NUM_THREADS=1",
-            fewer_threads: "BLIS_NUM_THREADS",
-        })
+    fn pool(&self) -> Option<Pool> {
+        Some(Pool { role: Role::Blas, serves_its_creator: true })
+    }
+
+    fn title(&self) -> &'static str {
+        "BLIS"
+    }
+
+    fn advice(&self, topic: Topic) -> Option<&'static str> {
+        match topic {
+            Topic::LessSpinning => Some("BLIS_NUM_THREADS=1"),
+            Topic::Threads => Some("BLIS_NUM_THREADS"),
+            Topic::LessGc | Topic::LessCompiling => None,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! GCC's OpenMP runtime, libgomp. Each thread that starts a region has workers of its own.
 
-use super::{Library, Meaning, Pool, Runtime};
+use super::{Library, Meaning, Pool, Runtime, Topic};
 use crate::profile::Role;
 
 pub struct GnuOpenMp;
@@ -21,16 +21,22 @@ impl Runtime for GnuOpenMp {
     }
 
     fn meaning(&self, function: &str) -> Meaning {
-        Meaning { submits: !function.starts_with("omp_"), is_machinery: true, activity: None }
+        Meaning { submits: !function.starts_with("omp_"), is_machinery: true, ..Meaning::default() }
     }
 
-    fn pool(&self) -> Option<&'static Pool> {
-        Some(&Pool {
-            role: Role::OpenMp,
-            serves_its_creator: true,
-            title: "OpenMP",
-            less_spinning: "OMP_WAIT_POLICY=passive",
-            fewer_threads: "OMP_NUM_THREADS",
-        })
+    fn pool(&self) -> Option<Pool> {
+        Some(Pool { role: Role::OpenMp, serves_its_creator: true })
+    }
+
+    fn title(&self) -> &'static str {
+        "OpenMP"
+    }
+
+    fn advice(&self, topic: Topic) -> Option<&'static str> {
+        match topic {
+            Topic::LessSpinning => Some("OMP_WAIT_POLICY=passive"),
+            Topic::Threads => Some("OMP_NUM_THREADS"),
+            Topic::LessGc | Topic::LessCompiling => None,
+        }
     }
 }

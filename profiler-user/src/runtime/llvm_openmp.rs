@@ -1,6 +1,6 @@
 //! LLVM's OpenMP runtime, libomp, which is Intel's libiomp5 too. A worker can change teams.
 
-use super::{Library, Meaning, Pool, Runtime};
+use super::{Library, Meaning, Pool, Runtime, Topic};
 use crate::profile::Role;
 
 pub struct LlvmOpenMp;
@@ -19,17 +19,26 @@ impl Runtime for LlvmOpenMp {
     }
 
     fn meaning(&self, function: &str) -> Meaning {
-        Meaning { submits: !function.starts_with("omp_"), is_machinery: true, activity: None }
+        Meaning { submits: !function.starts_with("omp_"), is_machinery: true, ..Meaning::default() }
     }
 
-    fn pool(&self) -> Option<&'static Pool> {
-        Some(&Pool {
+    fn pool(&self) -> Option<Pool> {
+        Some(Pool {
             role: Role::OpenMp,
             // It changes teams only once its creator has ended or has asked for fewer threads.
             serves_its_creator: true,
-            title: "OpenMP",
-            less_spinning: "KMP_BLOCKTIME=0",
-            fewer_threads: "OMP_NUM_THREADS",
         })
+    }
+
+    fn title(&self) -> &'static str {
+        "OpenMP"
+    }
+
+    fn advice(&self, topic: Topic) -> Option<&'static str> {
+        match topic {
+            Topic::LessSpinning => Some("KMP_BLOCKTIME=0"),
+            Topic::Threads => Some("OMP_NUM_THREADS"),
+            Topic::LessGc | Topic::LessCompiling => None,
+        }
     }
 }

@@ -2,19 +2,21 @@
 
 mod blas;
 mod gnu_openmp;
+mod julia;
 mod llvm_openmp;
 mod mkl;
 mod openblas;
 mod system;
 
-use std::fmt;
-
-use crate::process::Module;
-use crate::profile::{Activity, Role};
+use crate::jit::Source;
+use crate::process::{Mapping, Module};
+use crate::profile::{Activity, Function, Role, SourceLine};
 
 /// The first that owns a function describes it.
 const ALL: &[&dyn Runtime] = &[
     &system::System,
+    &julia::Julia,
+    &julia::JuliaCode,
     &openblas::OpenBlas,
     &gnu_openmp::GnuOpenMp,
     &llvm_openmp::LlvmOpenMp,
@@ -22,6 +24,8 @@ const ALL: &[&dyn Runtime] = &[
     &blas::Blas,
 ];
 
+/// The first methods serve the recording. Those that take a `Function` or a `Topic` serve the views,
+/// which have nothing but a recording to go by.
 pub trait Runtime: Sync {
     /// Recordings hold it.
     fn name(&self) -> &'static str;
@@ -30,13 +34,38 @@ pub trait Runtime: Sync {
     fn owns_library(&self, library: &Library<'_>) -> bool;
 
     /// Whether a function of another module is this runtime's, as when it is linked statically.
-    fn owns_function(&self, name: &str) -> bool;
+    fn owns_function(&self, _name: &str) -> bool {
+        false
+    }
 
     /// What it means to be in one of its functions. An unnamed one is `libfoo.so+0x1a20`.
     fn meaning(&self, function: &str) -> Meaning;
 
     /// The pool whose workers start in its functions.
-    fn pool(&self) -> Option<&'static Pool> {
+    fn pool(&self) -> Option<Pool> {
+        None
+    }
+
+    /// If it compiles at run time and `mapping` is its compiler: the name of the module for that
+    /// code, and where the code is described.
+    fn jit_source(&self, _mapping: &Mapping) -> Option<(&'static str, Box<dyn Source>)> {
+        None
+    }
+
+    /// Turns a name in one of its libraries into the one that the user wrote.
+    fn tidy_name(&self, _line: &mut SourceLine) {}
+
+    /// How a function looks in the views, if it is this runtime's.
+    fn appearance(&self, _function: &Function) -> Option<Appearance> {
+        None
+    }
+
+    /// What its users call it.
+    fn title(&self) -> &'static str {
+        self.name()
+    }
+
+    fn advice(&self, _topic: Topic) -> Option<&'static str> {
         None
     }
 }
@@ -57,22 +86,47 @@ pub struct Meaning {
     pub submits: bool,
     /// It only runs the pool or talks to the kernel, so a worker that is in nothing else has no job.
     pub is_machinery: bool,
+    /// That of a thread that has been in here.
+    pub role: Option<Role>,
+    /// A thread in here has nothing to do.
+    pub is_idle: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Appearance {
+    /// Code that the user wrote.
+    Own,
+    Library,
+    /// A library function of the runtime's own, which dispatch may call.
+    Helper,
+    /// It only passes control on, so it is folded away.
+    Plumbing,
+    /// Plumbing that looks for the method to call. Its own time is shown.
+    Dispatch,
+    /// It looks for something to run, on the stack of whatever ran last.
+    Scheduler,
+    /// The code of a macro, which is part of the function that it stands in.
+    Expansion {
+        is_own: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub enum Topic {
+    /// A setting, such as `NAME=0`.
+    LessSpinning,
+    /// The name of a setting.
+    Threads,
+    /// Sentences.
+    LessGc,
+    LessCompiling,
+}
+
+#[derive(Clone, Copy)]
 pub struct Pool {
     pub role: Role,
     /// Whether a worker works only for the thread that started it.
     pub serves_its_creator: bool,
-    /// What users call it, and the settings that they can try.
-    pub title: &'static str,
-    pub less_spinning: &'static str,
-    pub fewer_threads: &'static str,
-}
-
-impl fmt::Display for Pool {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.title)
-    }
 }
 
 /// A module, by what stripping leaves of it.
@@ -111,4 +165,12 @@ pub fn of_function(name: &str, library: Option<RuntimeRef>) -> Option<RuntimeRef
 
 pub fn by_name(name: &str) -> Option<RuntimeRef> {
     ALL.iter().copied().find(|runtime| runtime.name() == name)
+}
+
+pub fn jit_source(mapping: &Mapping) -> Option<(&'static str, Box<dyn Source>)> {
+    ALL.iter().find_map(|runtime| runtime.jit_source(mapping))
+}
+
+pub fn appearance(function: &Function) -> Option<Appearance> {
+    ALL.iter().find_map(|runtime| runtime.appearance(function))
 }

@@ -1,6 +1,6 @@
 //! OpenBLAS. Its pthreads build has a pool of its own; its OpenMP build uses OpenMP's.
 
-use super::{Library, Meaning, Pool, Runtime, blas};
+use super::{Library, Meaning, Pool, Runtime, Topic, blas};
 use crate::profile::{Activity, Role};
 
 pub struct OpenBlas;
@@ -25,16 +25,22 @@ impl Runtime for OpenBlas {
     fn meaning(&self, function: &str) -> Meaning {
         // LU factorization alone goes on with its own work after it has queued the workers'.
         let submits = function.starts_with("exec_blas") || function.ends_with("getrf_parallel");
-        Meaning { activity: Some(Activity::Blas), submits, is_machinery: false }
+        Meaning { activity: Some(Activity::Blas), submits, ..Meaning::default() }
     }
 
-    fn pool(&self) -> Option<&'static Pool> {
-        Some(&Pool {
-            role: Role::Blas,
-            serves_its_creator: false,
-            title: "OpenBLAS",
-            less_spinning: "OPENBLAS_THREAD_TIMEOUT=16",
-            fewer_threads: "OPENBLAS_NUM_THREADS",
-        })
+    fn pool(&self) -> Option<Pool> {
+        Some(Pool { role: Role::Blas, serves_its_creator: false })
+    }
+
+    fn title(&self) -> &'static str {
+        "OpenBLAS"
+    }
+
+    fn advice(&self, topic: Topic) -> Option<&'static str> {
+        match topic {
+            Topic::LessSpinning => Some("OPENBLAS_THREAD_TIMEOUT=16"),
+            Topic::Threads => Some("OPENBLAS_NUM_THREADS"),
+            Topic::LessGc | Topic::LessCompiling => None,
+        }
     }
 }

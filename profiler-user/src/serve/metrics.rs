@@ -97,7 +97,9 @@ impl Metrics {
         families.extend(self.collect_processes());
         let counts = |name, help, label, counts: &BTreeMap<&str, u64>| {
             let mut family = Family::counter(name, help);
-            counts.iter().for_each(|(value, count)| family.add(&[(label, value)], *count as f64));
+            for (value, count) in counts {
+                family.add(&[(label, value)], *count as f64);
+            }
             family
         };
         let mut build =

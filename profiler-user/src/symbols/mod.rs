@@ -19,7 +19,7 @@ pub use self::kernel::KernelSymbols;
 pub use self::quality::Quality;
 use crate::process::{Module, ModuleId};
 use crate::profile::SourceLine;
-use crate::text::base_name;
+use crate::text::{Name, base_name, clean};
 
 /// Gigabytes of compressed debug info take some seconds. A file that takes longer never will.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -49,7 +49,9 @@ impl Symbolizer {
     }
 
     fn ask(&mut self, module: &Arc<Module>, offsets: &[u64]) -> Option<Names> {
-        if module.file.is_none() || self.given_up.contains(&module.id) {
+        if module.file.is_none() && module.description.is_none()
+            || self.given_up.contains(&module.id)
+        {
             return None;
         }
         let (requests, replies) = self.worker.get_or_insert_with(start_worker);
@@ -85,6 +87,12 @@ fn start_worker() -> (Sender<Request>, Receiver<Option<Names>>) {
                 continue;
             };
             let name_all = AssertUnwindSafe(|| {
+                if let Some(description) = &module.description {
+                    let or_unnamed = |lines: Vec<_>| {
+                        if lines.is_empty() { vec![unnamed(&module, 0)] } else { lines }
+                    };
+                    return description.lines(&offsets).into_iter().map(or_unnamed).collect();
+                }
                 let (_, names) = parsed
                     .entry(module.id)
                     .or_insert_with(|| (Arc::downgrade(&module), ElfNames::new(&module)));
@@ -102,9 +110,15 @@ fn start_worker() -> (Sender<Request>, Receiver<Option<Names>>) {
     (request_sender, reply_receiver)
 }
 
+/// For names that do not come through blazesym.
+pub fn demangle(name: &Name) -> Name {
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(&**name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle().ok()).map_or_else(|| name.clone(), clean)
+}
+
 fn unnamed(module: &Module, offset: u64) -> SourceLine {
     // An offset in anonymous memory is a run-time address, which a recording must not hold.
-    if module.is_anonymous {
+    if module.is_anonymous || module.description.is_some() {
         SourceLine::named(module.name.clone())
     } else {
         SourceLine::named(format!("{}+{offset:#x}", base_name(&module.name)))

@@ -67,12 +67,6 @@ impl Stubs {
             // An indirect function of the same file, given by its resolver.
             _ => elf.symbols().export_at(elf, elf.offset_of(relocation.addend() as u64)?)?.1,
         };
-        let name = clean(name);
-        let demangled =
-            cpp_demangle::Symbol::new(&*name).ok().and_then(|symbol| symbol.demangle().ok());
-        Some(clean(format!(
-            "{}@plt",
-            demangled.as_deref().filter(|_| name.starts_with("_Z")).unwrap_or(&name)
-        )))
+        Some(format!("{}@plt", super::demangle(&clean(name))).into())
     }
 }

@@ -81,7 +81,7 @@ fn coverage(profile: &Profile) -> String {
             Integrity::Complete => {}
             Integrity::Cut => *flaws.entry("cut".to_owned()).or_default() += weight.count,
             Integrity::Broken(reason) => {
-                *flaws.entry(format!("broken by {}", reason.name())).or_default() += weight.count
+                *flaws.entry(format!("broken by {}", reason.name())).or_default() += weight.count;
             }
         }
     }

@@ -27,9 +27,7 @@ impl Mirror {
         sample: &SampleRecord,
         used: &[u64],
     ) -> Result<()> {
-        if space.mappings().iter().filter(|mapping| mapping.is_hot).count() + used.len()
-            > MAX_MAPPINGS
-        {
+        if entries(space).len() + used.len() > MAX_MAPPINGS {
             space.mappings_mut().iter_mut().for_each(|mapping| mapping.is_hot = false);
         }
         // A sample from before the last write cannot show whether the kernel has that table.
@@ -55,14 +53,7 @@ impl Mirror {
 
     pub fn write(&mut self, tables: &mut Tables, space: &mut AddressSpace) -> Result<()> {
         let Some(image) = self.image else { return Ok(()) };
-        let entries =
-            space.mappings().iter().filter(|mapping| mapping.is_hot).map(|mapping| MappingEntry {
-                start: mapping.start,
-                offset: mapping.offset,
-                length: (mapping.end - mapping.start).try_into().unwrap_or(u32::MAX),
-                module: mapping.module.id.0,
-            });
-        self.serial = tables.set_mappings(image, entries)?;
+        self.serial = tables.set_mappings(image, entries(space).into_iter())?;
         self.written_at = clock::now();
         for mapping in space.mappings_mut() {
             mapping.is_in_table = mapping.is_hot;
@@ -78,4 +69,22 @@ impl Mirror {
             tables.remove_mappings(image);
         }
     }
+}
+
+fn entries(space: &AddressSpace) -> Vec<MappingEntry> {
+    // A JIT compiler makes hundreds of mappings. In the gaps between them there are no rules to find.
+    let belong_together = |a: &Mapping, b: &Mapping| {
+        a.module.is_anonymous && a.module.id == b.module.id && a.start >> 31 == b.end >> 31
+    };
+    let entry = |run: &[Mapping]| {
+        let (first, last) =
+            (run.iter().find(|found| found.is_hot)?, run.iter().rfind(|found| found.is_hot)?);
+        Some(MappingEntry {
+            start: first.start,
+            offset: first.offset,
+            length: (last.end - first.start).try_into().unwrap_or(u32::MAX),
+            module: first.module.id.0,
+        })
+    };
+    space.mappings().chunk_by(belong_together).filter_map(entry).collect()
 }

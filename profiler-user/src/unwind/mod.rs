@@ -1,5 +1,6 @@
 //! Finishes the walks that the kernel could not, and teaches it the rules that those took.
 
+mod image;
 mod mirror;
 #[cfg(test)]
 mod replay_tests;
@@ -54,4 +55,10 @@ pub struct Batch {
     pub samples: Vec<Sample>,
     /// Keeps open each file that the samples' frames are in.
     pub modules: HashMap<ModuleId, Arc<Module>>,
+}
+
+impl Batch {
+    fn keep(&mut self, module: &Arc<Module>) {
+        self.modules.entry(module.id).or_insert_with(|| module.clone());
+    }
 }

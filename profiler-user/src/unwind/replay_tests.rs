@@ -42,7 +42,7 @@ fn record(flags: &[&str]) -> (AddressSpace, Vec<Recorded>) {
     let mut command = Command::new(program);
     // SAFETY: it makes one system call.
     unsafe { command.pre_exec(|| Ok(ptrace::traceme()?)) };
-    #[expect(clippy::zombie_processes, reason = "waitpid reaps it")]
+
     let id = command.env_clear().env("LD_BIND_NOW", "1").spawn().unwrap().id();
     let pid = Pid::from_raw(id as i32);
     waitpid(pid, None).unwrap();
@@ -118,7 +118,8 @@ fn agrees_with_framehop(flags: &[&str]) {
             r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
             r.r12, r.r13, r.r14, r.r15,
         ];
-        let mut walk = Walk::new(&space, &mut book);
+        let mut jit = crate::jit::JitCode::default();
+        let mut walk = Walk::new(&space, &mut book, &mut jit);
         let Err(ending) = walk.resume(
             &Resume { registers: Registers::new(r.rip, values), initial_sp: 0 },
             &mut stack,

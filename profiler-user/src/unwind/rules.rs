@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use profd_common::tables::{BLOCK_BITS, BlockKey, MAX_RULES, Row};
 
 use crate::arch::{Rule, RuleRange};
+use crate::jit::JitCode;
 use crate::process::{Module, ModuleId};
 
 const BLOCK_SIZE: u64 = 1 << BLOCK_BITS;
@@ -39,33 +40,38 @@ impl Default for RuleBook {
 impl RuleBook {
     /// The rule for the frame at `offset`: from unwind info, else from the machine code.
     pub fn rule(&mut self, module: &Arc<Module>, offset: u64, is_return: bool) -> Rule {
-        let lookup = offset.wrapping_sub(is_return.into());
-        if self.index(module, lookup) == UNKNOWN {
-            let inferred = module.elf().and_then(|elf| elf.infer_rules(offset, is_return));
-            self.learn(
-                module,
-                &inferred
-                    .unwrap_or_else(|| vec![(block_around(lookup), Rule::of_kind(Rule::DEAD_END))]),
-            );
+        let infer = || module.elf()?.infer_rules(offset, is_return);
+        self.rule_or(module, offset.wrapping_sub(is_return.into()), infer)
+    }
+
+    /// The rule at `offset`. If none is known, `find` gives rules for the code around it.
+    pub fn rule_or(
+        &mut self,
+        module: &Arc<Module>,
+        offset: u64,
+        find: impl FnOnce() -> Option<Vec<RuleRange>>,
+    ) -> Rule {
+        if self.index(module, offset) == UNKNOWN {
+            let block = block_around(offset);
+            let found =
+                find().unwrap_or_else(|| vec![(block.clone(), Rule::of_kind(Rule::DEAD_END))]);
+            self.learn(module, &block, &found);
         }
-        let index = self.index(module, lookup);
+        let index = self.index(module, offset);
         self.rules[usize::from(index)]
     }
 
-    /// Adds rules where none is known. Of two that overlap, the later one holds.
-    fn learn(&mut self, module: &Arc<Module>, ranges: &[RuleRange]) {
-        let ends = ranges.iter().flat_map(|(range, _)| [range.start, range.end.saturating_sub(1)]);
-        for start in ends.map(|offset| block_around(offset).start).collect::<HashSet<_>>() {
-            let mut indices = self.paint(&block_around(start), ranges);
-            let rows = self.block(module, start);
-            let ends =
-                rows.iter().skip(1).map(|row| usize::from(row.offset)).chain([BLOCK_SIZE as usize]);
-            for (row, end) in rows.iter().zip(ends).filter(|(row, _)| row.rule != UNKNOWN) {
-                indices[row.offset.into()..end].fill(row.rule);
-            }
-            *rows = compress(&indices);
-            self.changed.insert(BlockKey::containing(module.id.0, start));
+    /// Adds rules to a block where none is known. Of two that overlap, the later one holds.
+    fn learn(&mut self, module: &Arc<Module>, block: &Range<u64>, ranges: &[RuleRange]) {
+        let mut indices = self.paint(block, ranges);
+        let rows = self.block(module, block.start);
+        let ends =
+            rows.iter().skip(1).map(|row| usize::from(row.offset)).chain([BLOCK_SIZE as usize]);
+        for (row, end) in rows.iter().zip(ends).filter(|(row, _)| row.rule != UNKNOWN) {
+            indices[row.offset.into()..end].fill(row.rule);
         }
+        *rows = compress(&indices);
+        self.changed.insert(BlockKey::containing(module.id.0, block.start));
     }
 
     fn index(&mut self, module: &Arc<Module>, offset: u64) -> u16 {
@@ -114,15 +120,17 @@ impl RuleBook {
     }
 
     /// Whether the instruction before `offset` is a call, or `offset` is where a signal handler returns to.
-    pub fn is_return_address(&mut self, module: &Arc<Module>, offset: u64) -> bool {
+    pub fn is_return_address(&mut self, module: &Arc<Module>, offset: u64, jit: &JitCode) -> bool {
         if self.module(module).return_addresses.contains(&offset) {
             return true;
         }
-        let Some(code) = module.elf().and_then(|elf| elf.code_at(offset.wrapping_sub(1))) else {
-            return false;
+        let verified = match module.elf().and_then(|elf| elf.code_at(offset.wrapping_sub(1))) {
+            Some(code) => {
+                code.call_before(offset).is_some()
+                    || self.rule(module, offset, true).kind == Rule::SIGNAL
+            }
+            None => module.is_anonymous && jit.follows_call(offset),
         };
-        let verified = code.call_before(offset).is_some()
-            || self.rule(module, offset, true).kind == Rule::SIGNAL;
         if verified {
             self.module(module).return_addresses.insert(offset);
         }

@@ -1,7 +1,6 @@
 //! Follows each process's mappings, and turns its raw samples into frames.
 
 use std::mem;
-use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -9,15 +8,13 @@ use profd_common::frame::Ending;
 use profd_common::records::kind;
 use profd_common::tables::BlockKey;
 
-use super::mirror::Mirror;
+use super::image::Image;
 use super::rules::RuleBook;
 use super::walk::Walk;
 use super::{Batch, Frame, Sample, Seen};
 use crate::capture::{RawSample, Region, Tables};
-use crate::clock::{self, Nanos};
-use crate::process::{
-    AddressSpace, Files, Mapping, Module, ProcessChange, ProcessId, Quotas, Root, read_regions,
-};
+use crate::clock::Nanos;
+use crate::process::{Files, ProcessChange, ProcessId, Quotas};
 use crate::profile::ThreadId;
 
 /// What has happened to the targets, in order of time.
@@ -37,51 +34,13 @@ impl Update {
 }
 
 pub struct Unwinder {
-    processes: HashMap<ProcessId, Process>,
+    processes: HashMap<ProcessId, Image>,
     files: Files,
     book: RuleBook,
     tables: Tables,
     batch: Batch,
     /// It is kept here because this stage is the one that reads `/proc` for each new program.
     pub quotas: Quotas,
-}
-
-struct Process {
-    pid: u32,
-    root: Option<Arc<Root>>,
-    space: AddressSpace,
-    /// Stands for all of its executable memory that no file backs.
-    anonymous: Arc<Module>,
-    mirror: Mirror,
-}
-
-impl Process {
-    fn new(pid: u32, root: Option<Arc<Root>>) -> Self {
-        Self {
-            pid,
-            root,
-            space: AddressSpace::default(),
-            anonymous: Arc::new(Module::anonymous()),
-            mirror: Mirror::default(),
-        }
-    }
-
-    fn map(&mut self, region: &Region, files: &mut Files, tables: &mut Tables) -> Result<()> {
-        let now = clock::now();
-        let mapping = match files.module(region, self.root.as_ref(), now) {
-            Some(module) => Mapping::new(region.start, region.end, region.offset, module),
-            None => Mapping::new(region.start, region.end, region.start, self.anonymous.clone()),
-        };
-        let outdates_table = self.space.is_hot_code_under(&mapping);
-        self.space.map(mapping, now);
-        if outdates_table { self.mirror.write(tables, &mut self.space) } else { Ok(()) }
-    }
-
-    fn read_mappings(&mut self, files: &mut Files, tables: &mut Tables) -> Result<()> {
-        let regions = read_regions(self.pid);
-        self.root = regions.first().and_then(|region| files.root(region.tid)).or(self.root.take());
-        regions.iter().try_for_each(|region| self.map(region, files, tables))
-    }
 }
 
 impl Unwinder {
@@ -110,14 +69,13 @@ impl Unwinder {
                 quotas.follow(pid);
                 processes
                     .entry(process)
-                    .or_insert(Process::new(pid, None))
+                    .or_insert(Image::new(pid, None))
                     .read_mappings(files, tables)?;
             }
             Update::Process(ProcessChange::Forked { process, pid, parent }) => {
-                let mut child = Process::new(pid, None);
-                if let Some(parent) = parent.and_then(|parent| processes.get(&parent)) {
-                    (child.root, child.space) = (parent.root.clone(), parent.space.clone());
-                }
+                let child = parent
+                    .and_then(|parent| processes.get(&parent))
+                    .map_or_else(|| Image::new(pid, None), |parent| parent.fork(pid));
                 processes.insert(process, child);
             }
             Update::Process(ProcessChange::Gone(process)) => {
@@ -132,7 +90,7 @@ impl Unwinder {
                     .or_else(|| files.root(std::process::id()));
                 process.mirror.remove(tables);
                 quotas.follow(process.pid);
-                *process = Process::new(process.pid, root);
+                *process = Image::new(process.pid, root);
             }
             Update::Mapped(process, region) => {
                 processes
@@ -148,9 +106,9 @@ impl Unwinder {
     }
 
     fn unwind(&mut self, id: ProcessId, thread: ThreadId, mut raw: RawSample) -> Result<()> {
-        let process =
-            self.processes.entry(id).or_insert_with(|| Process::new(raw.record.pid, None));
-        let mut walk = Walk::new(&process.space, &mut self.book);
+        let process = self.processes.entry(id).or_insert_with(|| Image::new(raw.record.pid, None));
+        let caught_up = process.catch_up(raw.record.time, &mut self.tables);
+        let mut walk = Walk::new(&process.space, &mut self.book, &mut process.jit);
         let ending = match (walk.accept(&raw.user_frames, raw.record.table), &mut raw.rest) {
             (Err(ending), _) => ending,
             (Ok(()), None) => raw.ending,
@@ -162,9 +120,9 @@ impl Unwinder {
                 Err(ending) => ending,
             },
         };
-        let Walk { frames, mappings, .. } = walk;
+        let Walk { mut frames, mappings, .. } = walk;
         for mapping in &mappings {
-            self.batch.modules.entry(mapping.module.id).or_insert_with(|| mapping.module.clone());
+            self.batch.keep(&mapping.module);
         }
 
         let needed_daemon = raw.rest.is_some();
@@ -179,6 +137,7 @@ impl Unwinder {
             process.mirror.observe(&raw.record);
             Ok(())
         };
+        process.describe(&mut frames, &mut self.batch);
         let seen = match raw.record.kind {
             kind::PARKED => Seen::Parked,
             kind::RESUMED => Seen::Resumed,
@@ -196,7 +155,7 @@ impl Unwinder {
             ending,
             needed_daemon,
         });
-        taught
+        caught_up.and(taught)
     }
 
     pub fn take_batch(&mut self) -> Batch {

@@ -7,11 +7,13 @@ use profd_common::records::Resume;
 use super::Frame;
 use super::rules::RuleBook;
 use crate::arch::{self, Rule};
+use crate::jit::JitCode;
 use crate::process::{AddressSpace, Mapping};
 
 pub struct Walk<'a> {
     space: &'a AddressSpace,
     book: &'a mut RuleBook,
+    jit: &'a mut JitCode,
     /// Innermost first.
     pub frames: Vec<Frame>,
     /// The mapping of each run of frames.
@@ -19,8 +21,8 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(space: &'a AddressSpace, book: &'a mut RuleBook) -> Self {
-        Self { space, book, frames: Vec::new(), mappings: Vec::new() }
+    pub fn new(space: &'a AddressSpace, book: &'a mut RuleBook, jit: &'a mut JitCode) -> Self {
+        Self { space, book, jit, frames: Vec::new(), mappings: Vec::new() }
     }
 
     /// Takes the frames that the kernel found with the mapping table `serial`, as far as they hold.
@@ -48,8 +50,14 @@ impl<'a> Walk<'a> {
             let address = registers.pc;
             let mapping = self.push(address)?;
             let module = &mapping.module;
-            let rule =
-                self.book.rule(module, mapping.offset_of(address.address()), address.is_return());
+            let (offset, is_return) = (mapping.offset_of(address.address()), address.is_return());
+            let rule = if module.is_anonymous {
+                self.book.rule_or(module, address.lookup(), || {
+                    Some(self.jit.rules(self.space, offset, is_return))
+                })
+            } else {
+                self.book.rule(module, offset, is_return)
+            };
             // The dynamic linker's entry point has no unwind info to say so.
             if registers.sp() == resume.initial_sp {
                 return Err(Ending::Root);
@@ -72,7 +80,11 @@ impl<'a> Walk<'a> {
         let unknown = if address.is_inferred() { Ending::Unverified } else { Ending::UnknownCode };
         let mapping = current.or_else(|| self.space.find(lookup)).ok_or(unknown)?;
         if address.is_inferred()
-            && !self.book.is_return_address(&mapping.module, mapping.offset_of(address.address()))
+            && !self.book.is_return_address(
+                &mapping.module,
+                mapping.offset_of(address.address()),
+                self.jit,
+            )
         {
             return Err(Ending::Unverified);
         }

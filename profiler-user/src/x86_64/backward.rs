@@ -105,7 +105,7 @@ impl State {
         match self.kept[RETURN_ADDRESS] {
             Value::InFrame(-8) => {}
             Value::Sum(Sum { base, offset: 0 }) => {
-                (rule.flags, rule.return_register) = (Rule::RETURN_IN_REGISTER, base)
+                (rule.flags, rule.return_register) = (Rule::RETURN_IN_REGISTER, base);
             }
             _ => return None,
         }

@@ -76,15 +76,8 @@ impl FrameIndex {
         section: &S,
         in_debug_frame: bool,
     ) {
-        let bases = self.bases();
-        let mut entries = section.entries(&bases);
-        while let Ok(Some(entry)) = entries.next() {
-            if let CieOrFde::Fde(partial) = entry
-                && let Ok(fde) = partial.parse(S::cie_from_offset)
-                && fde.len() > 0
-            {
-                self.add(elf, fde.initial_address(), fde.offset() as u64, in_debug_frame);
-            }
+        for fde in function_entries(section, &self.bases()) {
+            self.add(elf, fde.initial_address(), fde.offset() as u64, in_debug_frame);
         }
     }
 
@@ -156,6 +149,35 @@ impl FrameIndex {
     }
 }
 
+/// The rules that a lone `.eh_frame` has for `code`, by address.
+pub fn eh_frame_rules(section: Section<'_>, code: &Range<u64>) -> Vec<RuleRange> {
+    let bases = BaseAddresses::default().set_eh_frame(section.address).set_text(code.start);
+    let frames = EhFrame::new(section.bytes, LittleEndian);
+    let mut reader = RowReader {
+        bases: bases.clone(),
+        context: UnwindContext::new(),
+        wanted: code,
+        rules: Vec::new(),
+    };
+    for fde in function_entries(&frames, &bases) {
+        reader.read(&frames, &fde, fde.initial_address());
+    }
+    reader.rules
+}
+
+fn function_entries<'a, S: UnwindSection<Slice<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+) -> impl Iterator<Item = Fde<'a>> {
+    let mut entries = section.entries(bases);
+    std::iter::from_fn(move || entries.next().ok()?).filter_map(|entry| match entry {
+        CieOrFde::Fde(partial) => {
+            partial.parse(S::cie_from_offset).ok().filter(|fde| fde.len() > 0)
+        }
+        CieOrFde::Cie(_) => None,
+    })
+}
+
 struct RowReader<'a> {
     bases: BaseAddresses,
     context: UnwindContext<usize>,
@@ -183,7 +205,7 @@ impl RowReader<'_> {
                 CfaRule::Expression(expression) => evaluate(expression),
             };
             let mut add = |offsets, cfa| {
-                self.rules.extend(convert(row, cfa, evaluate).map(|rule| (offsets, rule)))
+                self.rules.extend(convert(row, cfa, evaluate).map(|rule| (offsets, rule)));
             };
             match cfa {
                 Some(Formula::Loaded(Register::RSP, offset, 0))

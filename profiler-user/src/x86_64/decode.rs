@@ -69,7 +69,7 @@ pub(super) fn flow(instruction: &Instruction) -> Flow {
         }
         FlowControl::UnconditionalBranch => Flow::Jump(target),
         FlowControl::ConditionalBranch => Flow::Branch(target),
-        FlowControl::Return if instruction.code() == iced_x86::Code::Retnq => Flow::Return,
+        FlowControl::Return if instruction.mnemonic() == Mnemonic::Ret => Flow::Return,
         FlowControl::IndirectBranch if instruction.is_ip_rel_memory_operand() => Flow::Return,
         FlowControl::IndirectBranch => Flow::ComputedJump,
         FlowControl::Return | FlowControl::Exception => Flow::Stop,

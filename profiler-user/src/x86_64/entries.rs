@@ -40,7 +40,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    fn new(code: Code<'_>, range: Range<u64>) -> Self {
+    pub(super) fn new(code: Code<'_>, range: Range<u64>) -> Self {
         let instructions: Vec<_> =
             code.instructions(range.start).take_while(|found| found.ip() < range.end).collect();
         let (starts, jump_targets, call_targets, dead_calls) = Default::default();
@@ -112,7 +112,7 @@ impl Sweep {
                     Flow::Call if self.returns_to(current.next_ip()) => pending.push(index + 1),
                     Flow::Jump(target) => pending.extend(position(target)),
                     Flow::Branch(target) => {
-                        pending.extend(position(target).into_iter().chain([index + 1]))
+                        pending.extend(position(target).into_iter().chain([index + 1]));
                     }
                     Flow::Call | Flow::Return | Flow::ComputedJump | Flow::Stop => {}
                 }

@@ -54,7 +54,7 @@ impl State {
             match *effect {
                 Effect::Assign(to, from) if from.offset == 0 => self.set(to, self.get(from.base)),
                 Effect::Assign(to, from) => {
-                    self.set(to, self.in_frame(from).map_or(Value::Unknown, Value::Frame))
+                    self.set(to, self.in_frame(from).map_or(Value::Unknown, Value::Frame));
                 }
                 Effect::Load(to, from) => {
                     let kept = self.in_frame(from).and_then(|offset| {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use profd_common::arch::Rule;
+use profd_common::arch::{Register, Rule, Saved};
 
 use super::decode::Code;
 use super::entries::Sweep;
@@ -61,6 +61,20 @@ pub fn infer_rules(
                 rule.map_or(dead_end, |rule| Rule { flags: rule.flags | Rule::INFERRED, ..rule }),
             ));
         }
+    }
+    rules
+}
+
+/// The same for code that was made at run time. Its functions often leave by computed jumps, which
+/// defeat the analysis, and there the rule is that of the frame pointer, which such compilers keep.
+pub fn infer_jit_rules(code: Code<'_>, offset: u64, is_return: bool) -> Vec<RuleRange> {
+    let mut by_frame_pointer =
+        Rule { flags: Rule::INFERRED, saved: [Saved::LOST; 6], ..Rule::offset(Register::RBP, 16) };
+    by_frame_pointer.saved[1] = Saved::at(-16);
+    let mut rules =
+        infer_rules(code, &Sweep::new(code, code.start..code.end()), offset, is_return, None);
+    for (_, rule) in rules.iter_mut().filter(|(_, rule)| rule.kind == Rule::DEAD_END) {
+        *rule = by_frame_pointer;
     }
     rules
 }

@@ -14,10 +14,10 @@ mod spin;
 
 use std::ops::Range;
 
-pub use cfi::FrameIndex;
+pub use cfi::{FrameIndex, eh_frame_rules};
 pub use decode::Code;
 pub use entries::Entries;
-pub use infer::infer_rules;
+pub use infer::{infer_jit_rules, infer_rules};
 pub use plt::{jump_target, plt_slot};
 pub use profd_common::arch::{Rule, step};
 pub use spin::{has_pause, is_in_spin_loop};

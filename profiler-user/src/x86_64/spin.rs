@@ -50,7 +50,7 @@ pub fn is_in_spin_loop(code: Code<'_>, offset: u64) -> bool {
             Flow::Next => pending.push((instruction.next_ip(), length + 1)),
             Flow::Jump(target) => pending.push((target, length + 1)),
             Flow::Branch(target) => {
-                pending.extend([(instruction.next_ip(), length + 1), (target, length + 1)])
+                pending.extend([(instruction.next_ip(), length + 1), (target, length + 1)]);
             }
             Flow::Call | Flow::Return | Flow::ComputedJump | Flow::Stop => {}
         }

@@ -41,7 +41,7 @@ pub fn ensure(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<P
     Ok(tool)
 }
 
-/// The `bin` folder of a virtual environment with packages from PyPI.
+/// The `bin` folder of a virtual environment with packages from `PyPI`.
 pub fn python_environment(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let tool = ensure(name, |tool| {
         apt::install(&["python3-venv"])?;

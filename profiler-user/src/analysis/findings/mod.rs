@@ -1,5 +1,6 @@
 //! Plain sentences on what is wrong. docs/findings.md gives each threshold.
 
+mod languages;
 mod quality;
 mod threads;
 
@@ -8,8 +9,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::clock::Nanos;
-use crate::profile::Profile;
+use crate::clock::{MILLISECOND, Nanos};
+use crate::profile::{Profile, Thread};
+use crate::runtime::{self, RuntimeRef, Topic};
+
+/// Less CPU time than this is not worth a word.
+const NOTABLE: Nanos = 200 * MILLISECOND;
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -25,12 +30,28 @@ pub fn findings(profile: &Profile) -> Vec<Finding> {
         threads::throttled,
         threads::oversubscribed,
         threads::spin,
+        languages::gc_heavy,
+        languages::compile_heavy,
+        languages::dynamic_dispatch,
         threads::serial,
         quality::few_samples,
         quality::incomplete_stacks,
         quality::missing_symbols,
     ];
     checks.iter().filter(|_| !profile.info.is_partial).filter_map(|check| check(profile)).collect()
+}
+
+/// Of the runtimes that have advice on a topic, the one whose threads have the most of `amounts`.
+fn advice<'a>(
+    amounts: impl Iterator<Item = (&'a Thread, Nanos)>,
+    topic: Topic,
+) -> Option<(RuntimeRef, &'static str)> {
+    let advised =
+        |name: &str| runtime::by_name(name).and_then(|found| Some((found, found.advice(topic)?)));
+    let by_runtime = amounts.filter_map(|(thread, amount)| {
+        Some((thread.runtime.as_ref().filter(|name| advised(name).is_some())?, amount))
+    });
+    advised(largest(by_runtime)?.0)
 }
 
 /// The key with the largest total, and that total.

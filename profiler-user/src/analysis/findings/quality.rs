@@ -4,7 +4,7 @@ use profd_common::frame::Ending;
 
 use super::{Finding, largest, whole_percent};
 use crate::clock::{SECOND, share};
-use crate::profile::{Activity, Integrity, Profile};
+use crate::profile::{ANONYMOUS, Activity, Integrity, KERNEL, Profile};
 use crate::text::count;
 
 const ENOUGH_SAMPLES: u64 = 100;
@@ -92,8 +92,9 @@ pub fn missing_symbols(profile: &Profile) -> Option<Finding> {
         id: "missing_symbols",
         message: format!("{} of the CPU time is in functions of {module} that have no names.", whole_percent(part)),
         advice: match &**module {
-            "[anonymous]" => "It is code made at run time, which its compiler does not describe.",
-            crate::profile::KERNEL => "Run profd with CAP_SYSLOG, and kernel.kptr_restrict at 1 or 0.",
+            ANONYMOUS => "It is code made at run time. Have its compiler write a perf map or a jitdump: \
+`node --perf-basic-prof`, or ENABLE_JITPROFILING=1 for Julia.",
+            KERNEL => "Run profd with CAP_SYSLOG, and kernel.kptr_restrict at 1 or 0.",
             _ => "Install its debug package (-dbgsym or -debuginfo), or build it without stripping, and record again.",
         }
         .to_owned(),

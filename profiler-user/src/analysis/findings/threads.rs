@@ -1,25 +1,15 @@
 //! Findings on how the program uses its threads and CPUs.
 
-use super::{Finding, largest, whole_percent};
+use super::{Finding, NOTABLE, advice, largest, whole_percent};
 use crate::analysis::{ThreadTimes, thread_times};
-use crate::clock::{MILLISECOND, Nanos, share};
-use crate::profile::{Activity, Function, Profile, Role, Thread};
-use crate::runtime::{self, Pool};
+use crate::clock::{Nanos, share};
+use crate::profile::{Activity, Function, Profile, Role};
+use crate::runtime::Topic;
 use crate::text::count;
 
-/// Less CPU time than this is not worth a word.
-const NOTABLE: Nanos = 200 * MILLISECOND;
-
-/// The pool whose workers have the most of `amounts`.
-fn main_pool<'a>(amounts: impl Iterator<Item = (&'a Thread, Nanos)>) -> Option<&'static Pool> {
-    let (name, _) =
-        largest(amounts.filter_map(|(thread, amount)| Some((thread.runtime.as_ref()?, amount))))?;
-    runtime::by_name(name)?.pool()
-}
-
 fn fewer_threads(profile: &Profile, cpus: f64) -> String {
-    let setting = main_pool(profile.threads.iter().map(|thread| (thread, thread.usage.cpu())))
-        .map(|pool| pool.fewer_threads);
+    let times = profile.threads.iter().map(|thread| (thread, thread.usage.cpu()));
+    let setting = advice(times, Topic::Threads).map(|(_, setting)| setting);
     let most = cpus.floor().max(1.0);
     setting.map_or_else(
         || format!("run at most {} at once", count(most as u64, "thread")),
@@ -60,19 +50,17 @@ pub fn oversubscribed(profile: &Profile) -> Option<Finding> {
     if usage.runnable < NOTABLE || waiting < 0.25 || throttled(profile).is_some() {
         return None;
     }
-    let waited = format!(
+    let lead = format!(
         "Threads waited for a CPU {} of the time that they could have run",
         whole_percent(waiting)
     );
     let (message, advice) = if demand > 1.25 * cpus {
-        let message = format!(
-            "{waited}: on average {demand:.1} wanted to, on {}.",
-            count(cpus as u64, "CPU")
-        );
+        let message =
+            format!("{lead}: on average {demand:.1} wanted to, on {}.", count(cpus as u64, "CPU"));
         (message, format!("Give it more CPUs, or {}.", fewer_threads(profile, cpus)))
     } else if waiting >= 0.45 {
         (
-            format!("{waited}, though they are not too many."),
+            format!("{lead}, though they are not too many."),
             "Other programs are using the CPUs, or the threads are pinned to the same ones."
                 .to_owned(),
         )
@@ -88,17 +76,20 @@ pub fn spin(profile: &Profile) -> Option<Finding> {
     let idle =
         profile.threads.iter().fold(0, |sum: Nanos, thread| sum.saturating_add(thread.idle_spin));
     let idlers = profile.threads.iter().map(|thread| (thread, thread.idle_spin));
-    if let Some(pool) = main_pool(idlers).filter(|_| idle >= NOTABLE && share(idle, all) >= 0.25) {
+    if let Some((pool, setting)) =
+        advice(idlers, Topic::LessSpinning).filter(|_| idle >= NOTABLE && share(idle, all) >= 0.25)
+    {
+        let without = pool
+            .advice(Topic::Threads)
+            .map(|threads| format!(", and {threads}=1 does without them"));
         return Some(Finding {
             id: "spin",
             message: format!(
-                "{} of the CPU time was idle {pool} threads spinning.",
-                whole_percent(share(idle, all))
+                "{} of the CPU time was idle {} threads spinning.",
+                whole_percent(share(idle, all)),
+                pool.title()
             ),
-            advice: format!(
-                "{} lets them sleep sooner, and {}=1 does without them.",
-                pool.less_spinning, pool.fewer_threads
-            ),
+            advice: format!("{setting} lets them sleep sooner{}.", without.unwrap_or_default()),
         });
     }
 

@@ -1,0 +1,88 @@
+//! GDB's JIT interface: a list in the process's memory, of ELF objects that describe its code.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::object::{MAX_OBJECT_BYTES, code_ranges, read_object};
+use super::{Ranges, Source, Unit};
+use crate::clock::{self, Nanos};
+use crate::process::{Mapping, Memory};
+
+const MAX_ENTRIES: usize = 1 << 17;
+/// How much of new objects is read at one time.
+const MAX_BYTES_PER_PASS: u64 = 512 << 20;
+
+/// The address and the size of an object.
+type Image = (u64, u64);
+
+struct List {
+    descriptor: u64,
+    /// As last read: its version and last action, the entry of that, and the first entry.
+    state: [u64; 3],
+    read_at: Nanos,
+    images: HashMap<Image, Vec<Range<u64>>>,
+    code: Ranges<Image>,
+}
+
+pub fn open(mapping: &Mapping) -> Option<Box<dyn Source>> {
+    let descriptor = mapping.relocate(mapping.module.elf()?.symbol("__jit_debug_descriptor")?)?;
+    let (state, read_at, images, code) = Default::default();
+    Some(Box::new(List { descriptor, state, read_at, images, code }))
+}
+
+impl List {
+    /// The process changes the list meanwhile, so it may be torn. The next change mends that.
+    fn read(&mut self, memory: &Memory) -> Vec<Range<u64>> {
+        self.read_at = clock::now();
+        let Some(state @ [header, _, first]) = memory.read::<[u64; 3]>(self.descriptor) else {
+            return Vec::new();
+        };
+        if header as u32 != 1 || std::mem::replace(&mut self.state, state) == state {
+            return Vec::new();
+        }
+        let entry = |address| memory.read::<[u64; 4]>(address);
+        let entries = std::iter::successors(entry(first), |[next, ..]| entry(*next));
+        let listed: Vec<Image> =
+            entries.take(MAX_ENTRIES).map(|[.., address, size]| (address, size)).collect();
+
+        let mut earlier = std::mem::take(&mut self.images);
+        let (mut displaced, mut budget) = (Vec::new(), MAX_BYTES_PER_PASS);
+        let mut new = Vec::new();
+        // The newest is first, and must win.
+        for image in listed.into_iter().rev().filter(|(_, size)| *size <= MAX_OBJECT_BYTES) {
+            match earlier.remove(&image) {
+                Some(ranges) => drop(self.images.insert(image, ranges)),
+                None => new.push(image),
+            }
+        }
+        for range in earlier.into_values().flatten() {
+            displaced.extend(self.code.remove(&range));
+        }
+        for image @ (address, size) in new {
+            let Some(left) = budget.checked_sub(size) else { break };
+            budget = left;
+            let ranges =
+                memory.bytes(address, size).map(|bytes| code_ranges(&bytes)).unwrap_or_default();
+            for range in &ranges {
+                displaced.extend(self.code.insert(range.clone(), image));
+            }
+            self.images.insert(image, ranges);
+        }
+        displaced
+    }
+}
+
+impl Source for List {
+    fn catch_up(&mut self, memory: &Memory, time: Nanos) -> Vec<Range<u64>> {
+        if time > self.read_at { self.read(memory) } else { Vec::new() }
+    }
+
+    fn find(&mut self, memory: &Memory, address: u64) -> Option<Unit> {
+        if self.read_at == 0 {
+            self.read(memory);
+        }
+        let (_, (image, size)) = self.code.get(address)?;
+        read_object(&memory.bytes(*image, *size)?, None, address)
+    }
+}

@@ -1,0 +1,127 @@
+//! A file to which a compiler appends a record for each piece of code. Only where each record is
+//! stays in memory, and a record is read when its code is first seen in a sample.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt as _;
+
+use super::{Ranges, Source, Unit};
+use crate::clock::{self, Nanos};
+use crate::process::{Description, Memory};
+use crate::profile::SourceLine;
+use crate::text::Name;
+
+pub const MAX_FILE_BYTES: u64 = 2 << 30;
+const MAX_ENTRIES: usize = 1 << 20;
+
+pub trait Format: Send + 'static {
+    /// Where the records of one piece of code are.
+    type Place: Copy + Send;
+
+    /// Reads the records that have been finished since the last call. The file is `length` long.
+    fn read_new(&mut self, file: &File, length: u64, found: &mut dyn FnMut(Entry<Self::Place>));
+
+    fn load(file: &File, range: Range<u64>, place: Self::Place) -> Option<Unit>;
+}
+
+pub struct Entry<Place> {
+    /// When the code was made, if the format says.
+    pub time: Option<Nanos>,
+    pub range: Range<u64>,
+    pub place: Place,
+}
+
+pub struct Listing<F: Format> {
+    file: File,
+    format: F,
+    read_at: Nanos,
+    /// Those that would displace code which the samples at hand still ran.
+    early: VecDeque<Entry<F::Place>>,
+    code: Ranges<F::Place>,
+}
+
+impl<F: Format> Listing<F> {
+    pub fn source(file: File, format: F) -> Box<dyn Source> {
+        let (read_at, early, code) = Default::default();
+        Box::new(Self { file, format, read_at, early, code })
+    }
+
+    fn advance(&mut self, time: Nanos) -> Vec<Range<u64>> {
+        let Self { file, format, read_at, early, code } = self;
+        let mut displaced = Vec::new();
+        let mut apply = |entry: Entry<F::Place>| {
+            if code.len() < MAX_ENTRIES {
+                displaced.extend(code.insert(entry.range, entry.place));
+            }
+        };
+        // A time in the future is on another clock.
+        let is_due =
+            |entry: &Entry<_>, now| entry.time.is_none_or(|made| made <= time || made > now);
+        while let Some(entry) = early.pop_front_if(|entry| is_due(entry, *read_at)) {
+            apply(entry);
+        }
+        if time > *read_at {
+            let length = file.metadata().map_or(0, |metadata| metadata.len()).min(MAX_FILE_BYTES);
+            *read_at = clock::now();
+            format.read_new(file, length, &mut |entry| {
+                if early.is_empty() && is_due(&entry, *read_at) {
+                    apply(entry);
+                } else if early.len() < MAX_ENTRIES {
+                    early.push_back(entry);
+                }
+            });
+        }
+        displaced
+    }
+}
+
+impl<F: Format> Source for Listing<F> {
+    fn catch_up(&mut self, _: &Memory, time: Nanos) -> Vec<Range<u64>> {
+        self.advance(time)
+    }
+
+    fn find(&mut self, _: &Memory, address: u64) -> Option<Unit> {
+        if self.read_at == 0 {
+            self.advance(clock::now());
+        }
+        // Some compilers announce code only after it has begun to run.
+        let announced_late = || {
+            let entry = self.early.iter().take(256).find(|entry| entry.range.contains(&address))?;
+            Some((entry.range.clone(), &entry.place))
+        };
+        let (range, place) = self.code.get(address).or_else(announced_late)?;
+        F::load(&self.file, range, *place)
+    }
+}
+
+/// The caller bounds `length`.
+pub fn read_at(file: &File, position: u64, length: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    file.read_exact_at(&mut bytes, position).ok().map(|()| bytes)
+}
+
+/// One function, as both formats describe it.
+pub struct Function {
+    pub name: Name,
+    /// Sorted offsets, each with the file and the line that hold from there on.
+    pub lines: Vec<(u64, Name, u32)>,
+}
+
+impl Function {
+    pub fn into_unit(self, range: Range<u64>) -> Unit {
+        let bytes = self.name.len() + size_of_val(&self.lines[..]);
+        Unit { range, description: Box::new(self), rules: Vec::new(), bytes }
+    }
+}
+
+impl Description for Function {
+    fn lines(&self, offsets: &[u64]) -> Vec<Vec<SourceLine>> {
+        let line = |offset: &u64| {
+            let row = self.lines.partition_point(|(start, ..)| start <= offset).saturating_sub(1);
+            let (_, file, number) = self.lines.get(row).cloned().unwrap_or_default();
+            vec![SourceLine { function: self.name.clone(), file, number }]
+        };
+        offsets.iter().map(line).collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! Julia 1.10 to 1.12: its runtime, which is C, and the code that it has compiled.
+
+mod names;
+mod registry;
+
+use super::{Appearance, Library, Meaning, Runtime, Topic};
+use crate::jit::Source;
+use crate::process::Mapping;
+use crate::profile::{Activity, Function, Role, SourceLine};
+use crate::text::base_name;
+
+/// The module of the code that it compiles at run time.
+const COMPILED: &str = "[julia]";
+
+const GC_THREADS: &[&str] = &[
+    "parallel_gc_threadfun",
+    "concurrent_gc_threadfun",
+    "gc_mark_threadfun",
+    "gc_sweep_threadfun",
+];
+const COLLECTING: &[&str] = &["gc_collect", "safepoint_wait_gc", "set_gc_and_wait"];
+const COMPILING: &[&str] =
+    &["compile_method_internal", "type_infer", "compile_codeinst", "generate_fptr"];
+const SCHEDULER: &str = "task_get_next";
+const DISPATCH: &[&str] = &[
+    "apply_generic",
+    "lookup_generic",
+    "typemap_",
+    "mt_assoc_by_type",
+    "sig_match_",
+    "lookup_leafcache",
+    "lookup_arg_type_tuple",
+    "arg_type_tuple",
+];
+/// The starts of the names of functions that only pass control on.
+const PLUMBING: &[&str] = &[
+    "apply",
+    "invoke",
+    "do_apply",
+    "do_call",
+    "do_invoke",
+    "f__apply",
+    "f__call_",
+    "f_invoke",
+    "eval_",
+    "interpret_",
+    "toplevel_eval",
+    "fptr_",
+    "start_task",
+    "threadfun",
+    "finish_task",
+    "true_main",
+    "repl_entrypoint",
+    "load_repl",
+    "parse_eval_all",
+    "call_require",
+    "main",
+];
+
+pub struct Julia;
+
+/// The same function is `jl_name`, `ijl_name` or `_jl_name`, by the release.
+fn stem(name: &str) -> &str {
+    let name = name.trim_start_matches('_');
+    name.strip_prefix("ijl_").or_else(|| name.strip_prefix("jl_")).unwrap_or(name)
+}
+
+fn is_among(name: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| stem(name).starts_with(start))
+}
+
+impl Runtime for Julia {
+    fn name(&self) -> &'static str {
+        "julia"
+    }
+
+    fn owns_library(&self, library: &Library<'_>) -> bool {
+        library.file_name().starts_with("libjulia")
+    }
+
+    fn meaning(&self, function: &str) -> Meaning {
+        let is_gc_thread = is_among(function, GC_THREADS);
+        let is_idle = stem(function) == SCHEDULER;
+        let activity = if is_gc_thread || is_among(function, COLLECTING) {
+            Some(Activity::Gc)
+        } else if is_among(function, COMPILING) {
+            Some(Activity::Compile)
+        } else {
+            is_idle.then_some(Activity::Spin)
+        };
+        Meaning { activity, is_idle, role: is_gc_thread.then_some(Role::Gc), ..Meaning::default() }
+    }
+
+    fn jit_source(&self, mapping: &Mapping) -> Option<(&'static str, Box<dyn Source>)> {
+        let is_compiler = base_name(&mapping.module.name).starts_with("libjulia-codegen");
+        is_compiler.then(|| (COMPILED, registry::open(mapping)))
+    }
+
+    fn appearance(&self, function: &Function) -> Option<Appearance> {
+        let name = &*function.name;
+        if function.module.starts_with("libjulia") || &*function.module == "julia" {
+            return Some(if stem(name) == SCHEDULER {
+                Appearance::Scheduler
+            } else if is_among(name, DISPATCH) {
+                Appearance::Dispatch
+            } else if is_among(name, PLUMBING) || name.ends_with("@plt") {
+                Appearance::Plumbing
+            } else {
+                Appearance::Helper
+            });
+        }
+        if names::is_wrapper(name) {
+            return Some(Appearance::Plumbing);
+        }
+        let is_own = names::is_own_file(&function.file);
+        (&*function.module == COMPILED || names::is_source(&function.file)).then_some(match name {
+            "macro expansion" => Appearance::Expansion { is_own },
+            _ if is_own => Appearance::Own,
+            _ => Appearance::Library,
+        })
+    }
+
+    fn title(&self) -> &'static str {
+        "Julia"
+    }
+
+    fn advice(&self, topic: Topic) -> Option<&'static str> {
+        Some(match topic {
+            Topic::LessSpinning => "JULIA_THREAD_SLEEP_THRESHOLD=0",
+            Topic::Threads => "JULIA_NUM_THREADS",
+            Topic::LessGc => {
+                "Allocate less there: reuse arrays, use views and functions that end in `!`, and look at @code_warntype."
+            }
+            Topic::LessCompiling => {
+                "Avoid `eval` and new types in loops, try @nospecialize, or precompile it in a package."
+            }
+        })
+    }
+}
+
+/// The system image, package images, and what is compiled at run time.
+pub struct JuliaCode;
+
+impl Runtime for JuliaCode {
+    fn name(&self) -> &'static str {
+        "julia-code"
+    }
+
+    fn owns_library(&self, library: &Library<'_>) -> bool {
+        let is_image = || library.module.elf()?.exported("jl_image_pointers");
+        library.file_name() == COMPILED || is_image().is_some()
+    }
+
+    fn meaning(&self, _: &str) -> Meaning {
+        Meaning::default()
+    }
+
+    fn tidy_name(&self, line: &mut SourceLine) {
+        line.function = names::as_written(&line.function, line.file.is_empty()).into();
+        // Base's files have no folder.
+        if let Some(file) = line.file.strip_prefix("./") {
+            line.file = file.into();
+        }
+    }
+}

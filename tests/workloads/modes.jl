@@ -1,0 +1,97 @@
+# Usage: julia modes.jl MODE SECONDS [profile]
+# Prints Julia's own measurements. With "profile", also its Profile's share for each hot line.
+using LinearAlgebra, Profile
+
+@inline inner_inlined(x) = sqrt(x * x + 1.0)
+
+@noinline function hot_leaf(n)
+    total = 0.0
+    for i in 1:n
+        total += inner_inlined(total * 1e-9 + i)  # calls the inlined function
+    end
+    total
+end
+
+@noinline function tally!(counts, n)
+    @inbounds for i in 1:n
+        counts[i % 5000] = i  # fills the dictionary
+    end
+end
+
+const SINK = Ref{Any}()
+const COUNTS = Dict{Int,Int}()
+const A, B, C = rand(1000, 1000), rand(1000, 100), zeros(1000, 100)
+const MIXED = Any[1, 2.0, 3f0, 0x4, Int16(5), true]
+
+@noinline function compute()
+    SINK[] = hot_leaf(300_000)  # calls the leaf
+    tally!(COUNTS, 100_000)  # calls the tally
+    nothing
+end
+
+@noinline function multiply()
+    mul!(C, A, B)  # multiplies
+    nothing
+end
+
+@noinline tasks() = foreach(wait, [Threads.@spawn(compute()) for _ in 1:4])
+@noinline bursts() = (foreach(wait, [Threads.@spawn(hot_leaf(10)) for _ in 1:4]); sleep(0.001))
+@noinline allocate() = SINK[] = [[Ref(i)] for i in 1:500_000]
+@noinline kind(::T) where {T<:Number} = T
+@noinline dispatch() = for _ in 1:10_000, value in MIXED; SINK[] = kind(value); end
+
+by_size(a::Cint, b::Cint)::Cint = (SINK[] = hot_leaf(200); a - b)
+@noinline function callback()
+    values = rand(Cint(1):Cint(1000), 100)
+    compare = @cfunction(by_size, Cint, (Ref{Cint}, Ref{Cint}))
+    @ccall qsort(values::Ptr{Cint}, 100::Csize_t, 4::Csize_t, compare::Ptr{Cvoid})::Cvoid
+end
+
+@noinline function compile()
+    f = @eval x -> sum(sort!(map(v -> v * $(rand()) + 1, x); by = v -> -v))
+    SINK[] = Base.invokelatest(f, rand(8))
+end
+
+# Compiles a function after "ready", runs it, and dies without warning.
+function sudden(seconds)
+    f = @eval born_late(stop) = while time() < stop; SINK[] = sum(sqrt, 1:1000); end
+    Base.invokelatest(f, time() + seconds)
+    @ccall raise(9::Cint)::Cint
+end
+
+@noinline hundred() = for _ in 1:100; multiply(); end
+
+function drive(step, seconds)
+    stop = time() + seconds
+    while time() < stop
+        step()
+    end
+end
+
+function print_hot_lines()
+    data = Profile.fetch(include_meta = false)
+    frames, counts, stack = Profile.getdict(data), Dict{Int,Int}(), []
+    for ip in data
+        ip != 0 && (append!(stack, frames[ip]); continue)
+        own = findfirst(frame -> string(frame.file) == @__FILE__, stack)
+        own === nothing || (counts[stack[own].line] = get(counts, stack[own].line, 0) + 1)
+        empty!(stack)
+    end
+    foreach(((line, count),) -> println("line $line ", count / sum(values(counts))), counts)
+end
+
+function main(mode, seconds)
+    step = getfield(Main, Symbol(mode))
+    mode == "sudden" || drive(step, 0.2)
+    println("ready"); flush(stdout); readline()
+    mode == "sudden" && sudden(seconds)
+    mode == "hundred" && return println("elapsed ", @elapsed step())
+    Base.cumulative_compile_timing(true)
+    start, gc, compiling = time_ns(), Base.gc_time_ns(), Base.cumulative_compile_time_ns()[1]
+    "profile" in ARGS ? @profile(drive(step, seconds)) : drive(step, seconds)
+    wall, gc, compiling = time_ns() - start, Base.gc_time_ns() - gc, Base.cumulative_compile_time_ns()[1] - compiling
+    println("gc ", gc / wall, "\ncompile ", compiling / wall)
+    "profile" in ARGS && print_hot_lines()
+end
+
+main(ARGS[1], parse(Float64, ARGS[2]))
