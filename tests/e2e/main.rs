@@ -7,6 +7,8 @@ mod blas;
 mod cli;
 mod findings;
 mod guest;
+mod jit;
+mod julia;
 mod metrics;
 mod names;
 mod namespaces;

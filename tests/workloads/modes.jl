@@ -82,6 +82,7 @@ end
 
 function main(mode, seconds)
     step = getfield(Main, Symbol(mode))
+    mode == "hundred" && BLAS.set_num_threads(1)  # leaves a CPU for the profiler
     mode == "sudden" || drive(step, 0.2)
     println("ready"); flush(stdout); readline()
     mode == "sudden" && sudden(seconds)

@@ -6,6 +6,7 @@ mod ebpf;
 #[path = "../../profiler-ebpf/fingerprint.rs"]
 mod fingerprint;
 mod lint;
+mod python_layouts;
 mod shell;
 mod test;
 mod tools;
@@ -33,7 +34,13 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Compare profd with other profilers on the same work
+    /// Generate the offsets of CPython's structures from each release's headers
+PythonLayouts {
+/// Compare with the committed file, and leave it as it is
+#[arg(long)]
+check: bool,
+},
+/// Compare profd with other profilers on the same work
     Bench,
     /// Run the formatters and linters
     Lint,
@@ -47,7 +54,8 @@ fn main() -> ExitCode {
         Task::Ebpf { check: false } => ebpf::rebuild(),
         Task::Ebpf { check: true } => ebpf::check(),
         Task::Bench => bench::run(),
-        Task::Lint => lint::run(),
+        Task::PythonLayouts { check } => python_layouts::run(check),
+Task::Lint => lint::run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

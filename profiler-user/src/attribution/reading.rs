@@ -145,7 +145,10 @@ fn activity(places: &[Place], in_kernel: bool) -> (Activity, Option<&Place>) {
     if !in_kernel && machinery.any(|place| place.waits) {
         return (Activity::Spin, None);
     }
-    places.iter().find_map(|place| Some((place.meaning.activity?, Some(place)))).unwrap_or_default()
+    // Whatever a compiler sets off is the cost of compiling, as the runtimes' own counters have it.
+    let compiler = places.iter().find(|place| place.meaning.activity == Some(Activity::Compile));
+    let source = compiler.or_else(|| places.iter().find(|place| place.meaning.activity.is_some()));
+    (source.and_then(|place| place.meaning.activity).unwrap_or_default(), source)
 }
 
 /// A pool's worker is a thread that starts in a function that the pool keeps to itself.

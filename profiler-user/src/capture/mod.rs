@@ -100,6 +100,13 @@ pub struct StackCopy {
 }
 
 impl StackCopy {
+    pub fn words_from(&self, address: u64) -> impl Iterator<Item = u64> {
+        let pages = self.pages.iter().filter_map(move |(start, bytes)| {
+            bytes.get((address.saturating_sub(*start) & !7) as usize..)
+        });
+        pages.flat_map(|bytes| bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes))
+    }
+
     fn bytes_from(&self, address: u64) -> Option<&[u8]> {
         let offset = address % PAGE_SIZE as u64;
         self.pages.iter().find(|(start, _)| *start == address - offset)?.1.get(offset as usize..)

@@ -15,13 +15,14 @@ use object::{Object as _, ObjectSection as _, ObjectSymbol};
 
 pub use self::mapped::survive_truncation;
 pub use self::symbols::Symbols;
-use crate::arch::{self, Code, Entries, FrameIndex, RuleRange};
+use crate::arch::{self, Code, Entries, FrameIndex, Rule, RuleRange};
 
 pub type Object<'a> = ElfFile64<'a, LE>;
 
 pub struct Elf {
     bytes: memmap2::Mmap,
     segments: Vec<Segment>,
+    entry: u64,
     eh_frame_header: Option<u64>,
     pub build_id: Vec<u8>,
     frames: OnceLock<FrameIndex>,
@@ -60,6 +61,7 @@ impl Elf {
         });
         Ok(Self {
             segments: segments.collect(),
+            entry: header.e_entry(LE),
             eh_frame_header: of_type(PT_GNU_EH_FRAME).next().map(|found| found.p_vaddr(LE)),
             build_id: read_build_id(&bytes).to_vec(),
             bytes,
@@ -189,13 +191,15 @@ impl Elf {
         let code = self.code_at(lookup)?;
         let (Ok(extent) | Err(extent)) = self.frames().locate(self, lookup);
         let export = self.symbols().export_at(self, lookup).map(|(start, _)| start);
-        Some(arch::infer_rules(
-            code,
-            &self.entries.around(code, &extent, lookup),
-            offset,
-            is_return,
-            export,
-        ))
+        let sweep = self.entries.around(code, &extent, lookup);
+        let mut rules = arch::infer_rules(code, &sweep, offset, is_return, export);
+        // Old C libraries have no unwind info for the program's entry, which has no caller.
+        if is_return && self.offset_of(self.entry) == Some(sweep.function(lookup).start) {
+            for (_, rule) in rules.iter_mut().filter(|(_, rule)| rule.kind == Rule::DEAD_END) {
+                *rule = Rule::of_kind(Rule::ROOT);
+            }
+        }
+        Some(rules)
     }
 }
 

@@ -28,6 +28,7 @@ const RETRY_AFTER: Nanos = 250 * MILLISECOND;
 const MAX_HELD_BYTES: usize = 32 << 20;
 /// Code with no unwind info is analysed this far on either side of a frame.
 const ANALYSED_BYTES: u64 = 16 * 1024;
+const MAX_ADDRESSES: usize = 1 << 16;
 /// A few stubs go undescribed in any compiler.
 const TOLERATED_MISSES: usize = 8;
 
@@ -76,7 +77,8 @@ pub struct JitCode {
     held_bytes: usize,
     /// Addresses that nothing described, and when.
     undescribed: HashMap<u64, Nanos>,
-    has_warned: bool,
+    prefetched: HashSet<u64>,
+has_warned: bool,
 }
 
 impl JitCode {
@@ -98,7 +100,10 @@ impl JitCode {
         }
     }
 
-    pub fn is_active(&self) -> bool {
+    /// Whether its code is described in the process's memory and never replaced, so that it can be read out of turn.
+pub fn keeps_its_code(&self) -> bool { self.language.is_some() }
+
+pub fn is_active(&self) -> bool {
         self.memory.is_some()
     }
 
@@ -115,6 +120,22 @@ impl JitCode {
     /// The module that describes the code at `address`, and the offset in it.
     pub fn describe(&mut self, space: &AddressSpace, address: u64) -> Option<(&Arc<Module>, u64)> {
         self.unit(space, address).map(|(range, unit)| (&unit.module, address - range.start))
+    }
+
+    /// Reads the code that `words` of a stack may return into, now, in case the process is about to end.
+    pub fn prefetch(&mut self, space: &AddressSpace, words: impl Iterator<Item = u64>) {
+        let mut mappings = space
+            .mappings()
+            .iter()
+            .filter(|mapping| mapping.module.is_anonymous && mapping.start < 1 << 63);
+        let Some(first) = mappings.next().filter(|_| self.keeps_its_code()) else { return };
+        if self.prefetched.len() >= MAX_ADDRESSES { self.prefetched.clear(); }
+let span = first.start..mappings.next_back().unwrap_or(first).end;
+        for word in words.filter(|word| span.contains(word)) {
+            let is_new = space.find(word).is_some_and(|mapping| mapping.module.is_anonymous)
+&& self.units.get(word).is_none() && self.prefetched.insert(word);
+if is_new && self.follows_call(word) { self.unit(space, word); }
+        }
     }
 
     /// Rules by address, of which one covers the frame. `address` is a return address if `is_return`.
@@ -201,7 +222,7 @@ impl JitCode {
     }
 
     fn note_undescribed(&mut self, address: u64, now: Nanos) {
-        if self.undescribed.len() >= 1 << 16 {
+        if self.undescribed.len() >= MAX_ADDRESSES {
             self.undescribed.clear();
         }
         self.undescribed.insert(address, now);

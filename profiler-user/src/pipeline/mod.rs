@@ -11,6 +11,7 @@ mod collect;
 mod names;
 mod track;
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -160,7 +161,18 @@ fn unwind(
     backlog: &AtomicUsize,
 ) {
     let mut tidy = Interval::new(TIDY_INTERVAL);
-    for message in updates {
+    let mut waiting = VecDeque::new();
+    loop {
+        let first = if waiting.is_empty() { updates.recv().ok() } else { None };
+        for message in first.into_iter().chain(updates.try_iter()) {
+            if let Message::Data(updates) = &message {
+                for update in updates {
+                    unwinder.anticipate(update);
+                }
+            }
+            waiting.push_back(message);
+        }
+        let Some(message) = waiting.pop_front() else { return };
         let next = match message {
             Message::Snapshot(mut snapshot) => {
                 snapshot.info.throttling = unwinder.quotas.read();

@@ -55,6 +55,20 @@ impl Unwinder {
         }
     }
 
+    /// Does what cannot wait for an update's turn.
+    pub fn anticipate(&mut self, update: &Update) {
+        if let Update::Sample(process, _, RawSample { rest: Some(rest), .. }) = update
+            && let Some(image) = self.processes.get_mut(process)
+        {
+            let (resume, stack) = &**rest;
+            image.jit.prefetch(&image.space, stack.words_from(resume.registers.sp()));
+let pc = resume.registers.pc.lookup();
+if image.space.find(pc).is_some_and(|mapping| mapping.module.is_anonymous) && image.jit.keeps_its_code() {
+image.jit.describe(&image.space, pc);
+}
+        }
+    }
+
     pub fn apply(&mut self, update: Update) {
         // A table that cannot be written costs only more misses.
         if let Err(error) = self.try_apply(update) {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use profd_common::arch::{CALLEE_SAVED, Register, Rule, Saved};
 
 use super::decode::{Effect, Flow, Sum, bit};
-use super::graph::{Graph, Node, RETURN_ADDRESS};
+use super::graph::{Graph, Node, RBP, RETURN_ADDRESS};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Value {
@@ -102,11 +102,13 @@ impl State {
             .map(|offset| offset == 0)
     }
 
+    fn has_frame_pointer(&self) -> bool {
+        self.get(Register::RBP) == Value::Frame(-16) && self.slots[RBP] == Some(-16)
+    }
+
     fn rule(&self) -> Option<Rule> {
         // A frame pointer stays right where a callee pops its arguments. The last kind is lost in a call.
-        let frame_pointer = (self.get(Register::RBP) == Value::Frame(-16)
-            && self.slots[1] == Some(-16))
-        .then_some(Register::RBP);
+        let frame_pointer = self.has_frame_pointer().then_some(Register::RBP);
         let mut bases = frame_pointer
             .into_iter()
             .chain([Register::RSP])
@@ -178,5 +180,9 @@ pub fn rules(
         .filter_map(|(_, state)| state.as_ref()?.in_frame(Sum::new(Register::RSP, 0)))
         .collect();
     let has_evidence = depths.iter().all(|depth| depth % 16 == 0) && (agreed || !depths.is_empty());
-    (!is_guess || has_evidence).then(|| states.iter().map(|state| state.as_ref()?.rule()).collect())
+    // Code that follows no ABI, as V8's, still shows its start by setting up a frame pointer.
+    let rule = |state: &Option<State>| {
+        state.filter(|state| !is_guess || has_evidence || state.has_frame_pointer())?.rule()
+    };
+    Some(states.iter().map(rule).collect())
 }

@@ -13,6 +13,9 @@ const MAX_INSTRUCTIONS: usize = 32 * 1024;
 /// The analyses follow the callee-saved registers and, at this index after them, the return address.
 pub const RETURN_ADDRESS: usize = CALLEE_SAVED.len();
 
+/// The index of the frame pointer among them.
+pub const RBP: usize = 1;
+
 pub struct Node {
     pub offset: u64,
     pub end: u64,

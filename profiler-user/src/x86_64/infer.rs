@@ -6,7 +6,7 @@ use profd_common::arch::{Register, Rule, Saved};
 
 use super::decode::Code;
 use super::entries::Sweep;
-use super::graph::{Graph, Node};
+use super::graph::{Graph, Node, RBP};
 use super::{RuleRange, backward, forward};
 
 /// `mov eax, 15; syscall`, in both of its encodings: `rt_sigreturn`.
@@ -70,7 +70,7 @@ pub fn infer_rules(
 pub fn infer_jit_rules(code: Code<'_>, offset: u64, is_return: bool) -> Vec<RuleRange> {
     let mut by_frame_pointer =
         Rule { flags: Rule::INFERRED, saved: [Saved::LOST; 6], ..Rule::offset(Register::RBP, 16) };
-    by_frame_pointer.saved[1] = Saved::at(-16);
+    by_frame_pointer.saved[RBP] = Saved::at(-16);
     let mut rules =
         infer_rules(code, &Sweep::new(code, code.start..code.end()), offset, is_return, None);
     for (_, rule) in rules.iter_mut().filter(|(_, rule)| rule.kind == Rule::DEAD_END) {

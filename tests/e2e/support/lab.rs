@@ -50,6 +50,12 @@ impl Lab {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/workloads").join(name)
     }
 
+    /// `file:line` of the line of a workload that has this comment.
+    pub fn line_of(name: &str, comment: &str) -> String {
+        let source = fs::read_to_string(Self::workload(name)).unwrap();
+        format!("{name}:{}", 1 + source.lines().position(|line| line.ends_with(comment)).unwrap())
+    }
+
     /// A command that runs in the folder. Words are split at spaces.
     pub fn command(&self, program: impl AsRef<OsStr>, words: &str) -> Command {
         let mut command = Command::new(program);

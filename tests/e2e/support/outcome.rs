@@ -1,5 +1,6 @@
 //! A recording, read through `profd report`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::Value;
@@ -75,6 +76,27 @@ impl<'a> Outcome<'a> {
     pub fn assert_whole(&self, least: f64) {
         println!("broken by {}", self.json["broken_by"]);
         self.stacks().assert_share("whole stacks", least, Stack::is_whole);
+    }
+
+    /// The share of all self time that each `file:line` has.
+    pub fn line_shares(&self, options: &str) -> BTreeMap<String, f64> {
+        let mut shares = BTreeMap::new();
+        for row in self.report(&format!("--view lines {options}")).lines().skip(1) {
+            let cells: Vec<_> = row.split_whitespace().collect();
+            *shares.entry(cells[4].to_owned()).or_default() +=
+                cells[1].trim_end_matches('%').parse::<f64>().unwrap() / 100.0;
+        }
+        shares
+    }
+
+    /// The share of the sampled time that an activity has.
+    pub fn activity_share(&self, activity: &str) -> f64 {
+        let time: f64 = self
+            .threads()
+            .iter()
+            .filter_map(|thread| thread["activities"][activity].as_f64())
+            .sum();
+        time / number(&self.json["sampled_cpu_seconds"])
     }
 
     pub fn share_unwound_in_kernel(&self) -> f64 {
@@ -155,7 +177,7 @@ impl fmt::Display for Stacks {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut stacks: Vec<_> = self.0.iter().collect();
         stacks.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        stacks.iter().take(12).try_for_each(|(stack, count)| {
+        stacks.iter().take(5).try_for_each(|(stack, count)| {
             writeln!(formatter, "{count} {:.1000}", stack.0.join(";"))
         })
     }

@@ -109,7 +109,9 @@ impl Runtime for Julia {
                 Appearance::Helper
             });
         }
-        if names::is_wrapper(name) {
+        if names::is_wrapper(name)
+            || name.starts_with("j_") && ["sys.so", COMPILED].contains(&&*function.module)
+        {
             return Some(Appearance::Plumbing);
         }
         let is_own = names::is_own_file(&function.file);
@@ -160,6 +162,10 @@ impl Runtime for JuliaCode {
         // Base's files have no folder.
         if let Some(file) = line.file.strip_prefix("./") {
             line.file = file.into();
+        }
+        // The function of a generator has no place.
+        if &*line.file == "none" && [0, u32::MAX].contains(&line.number) {
+            *line = SourceLine::named(line.function.clone());
         }
     }
 }

@@ -39,12 +39,14 @@ const ESCAPES: [(&str, char); 28] = [
 /// `julia_gemmNOT._40761.1` is `gemm!`. The numbers differ between processes.
 pub fn as_written(name: &str, is_symbol: bool) -> String {
     let body = BODIES.iter().find_map(|start| name.strip_prefix(start));
-    let numbered = body.or_else(|| is_wrapper(name).then_some(name)).and_then(|name| {
-        let (name, number) = name.rsplit_once('_')?;
-        (number.starts_with(|first: char| first.is_ascii_digit())
-            && number.bytes().all(|byte| byte.is_ascii_digit() || b".u".contains(&byte)))
-        .then_some(name)
-    });
+    let numbered = body
+        .or_else(|| (is_wrapper(name) || name.starts_with("j_")).then_some(name))
+        .and_then(|name| {
+            let (name, number) = name.rsplit_once('_')?;
+            (number.starts_with(|first: char| first.is_ascii_digit())
+                && number.bytes().all(|byte| byte.is_ascii_digit() || b".u".contains(&byte)))
+            .then_some(name)
+        });
     match numbered {
         Some(name) if is_symbol => unescape(name),
         // The names of inlined functions can end so.

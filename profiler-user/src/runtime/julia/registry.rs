@@ -82,7 +82,7 @@ impl Source for Registry {
     fn remedy(&self) -> Option<&'static str> {
         self.header.is_none().then_some(
             "this Julia keeps its compiled code in a way that profd does not know, so that code has no names: \
-             start Julia with ENABLE_JITPROFILING=1 or ENABLE_GDBLISTENER=1",
+             start Julia with ENABLE_GDBLISTENER=1 or ENABLE_JITPROFILING=1",
         )
     }
 }

@@ -1,0 +1,67 @@
+//! Other compilers' code, through perf maps and jitdump.
+
+use std::fs;
+
+use crate::support::{Lab, Outcome, Stack, run};
+
+const SCRIPT: &str = "
+function innerLoop(n) { let total = 0; for (let i = 0; i < n; i++) total += Math.sqrt(i); return total; }
+function outerLoop(end) { let total = 0; while (Date.now() < end) total += innerLoop(1e5); return total; }
+outerLoop(Date.now() + 200);
+console.log('ready');
+process.stdin.once('data', () => { outerLoop(Date.now() + 1500); process.exit(); });";
+
+/// Starts it with a `/tmp` of its own, as the first process of a PID namespace.
+fn in_container<'a>(lab: &'a Lab, preparation: &str, line: &str) -> Outcome<'a> {
+    fs::write(lab.path("run.sh"), format!("mount -t tmpfs none /tmp; {preparation}\nexec {line}"))
+        .unwrap();
+    lab.profile(lab.start("unshare -mpf sh -e run.sh")).0
+}
+
+#[test]
+fn javascript_functions_are_named() {
+    for flag in ["--perf-basic-prof", "--perf-prof"] {
+        let lab = Lab::new();
+        fs::write(lab.path("loop.js"), SCRIPT).unwrap();
+        let outcome =
+            in_container(&lab, "cp loop.js /tmp; cd /tmp", &format!("node {flag} loop.js"));
+        outcome.stacks().assert_share(flag, 0.9, |stack| stack.has_part("outerLoop") || stack.has_part("innerLoop"));
+        outcome.assert_whole(0.95);
+    }
+}
+
+#[test]
+fn code_that_replaces_other_code_gets_its_own_name_and_rules() {
+    for (mode, least) in [("dump", 0.85), ("map", 0.8)] {
+        let lab = Lab::new();
+        lab.compile("compiler.c", "compiler", "");
+        let outcome = in_container(&lab, "", &format!("./compiler 1 {mode}"));
+        for name in ["first", "second"] {
+            let caller = format!("runs_{name}");
+            let stacks = outcome.stacks();
+            stacks
+                .with(name)
+                .assert_share(mode, least, |stack| stack.follows(&["main", &caller, name]));
+            stacks.with(&caller).assert_share(mode, least, |stack| stack.has(name));
+        }
+        assert_eq!(outcome.line_shares("").contains_key("made.xy:40"), mode == "dump");
+    }
+}
+
+#[test]
+fn a_perf_map_that_is_not_the_targets_own_is_refused() {
+    let lab = Lab::new();
+    lab.compile("compiler.c", "compiler", "");
+    run(&mut lab.shell("echo '0 7fffffffffff forged' > forged.map"));
+    for (preparation, reason) in [
+        ("mkfifo /tmp/perf-1.map", "not a regular file"),
+        ("ln -s /proc/self/cwd/forged.map /tmp/perf-1.map", "not a regular file"),
+        ("truncate -s 1T /tmp/perf-1.map", "larger than"),
+        ("cp forged.map /tmp/perf-1.map; chown nobody /tmp/perf-1.map", "another user"),
+    ] {
+        let outcome = in_container(&lab, preparation, "./compiler 0.15 none");
+        assert!(outcome.profd.stderr.contains(reason), "{}", outcome.profd.stderr);
+        let is_unnamed = |stack: &Stack| stack.follows(&["main", "runs_first", "[anonymous]"]);
+        outcome.stacks().with("runs_first").assert_share(reason, 0.9, is_unnamed);
+    }
+}

@@ -1,0 +1,209 @@
+//! A running Julia, started with no flags, shows Julia code.
+
+use std::fs;
+
+use crate::blas::blas_settings;
+use crate::support::{Finished, Lab, Outcome, Stack, assert_at_least, assert_within, number, tool};
+
+const RELEASES: [&str; 2] = ["1.10", "1.12"];
+
+/// `words` are Julia's flags, `modes.jl`, and its arguments.
+pub fn julia_line(release: &str, words: &str) -> String {
+    let script = words.split(' ').find(|word| word.contains(".jl")).unwrap();
+    let words = words.replace(script, Lab::workload(script).to_str().unwrap());
+    let julia = tool(&format!("julia-{release}/env/bin/julia"));
+    format!("{} {} --startup-file=no {words}", blas_settings(2), julia.display())
+}
+
+fn on_each_release(words: &str, check: impl Fn(&Outcome<'_>, &Finished)) {
+    for release in RELEASES {
+        println!("Julia {release}");
+        let lab = Lab::new();
+        let (outcome, truth) = lab.profile(lab.start(&julia_line(release, words)));
+        outcome.assert_whole(0.995);
+        // What is compiled for the last line of output can be gone before it is read.
+outcome.stacks().only(|stack| !stack.has("println")).assert_share("named", 0.99, |stack| {
+            !stack.has("[anonymous]") && !stack.has("[julia]")
+        });
+        check(&outcome, &truth);
+    }
+}
+
+#[test]
+fn functions_have_the_names_that_the_user_wrote() {
+    on_each_release("modes.jl compute 1.5", |outcome, _| {
+        let stacks = outcome.stacks_with("--activity work"); stacks.assert_share("own functions", 0.9, |stack| {
+            stack.follows(&["main", "drive", "compute", "hot_leaf"])
+                || stack.follows(&["compute", "tally!", "setindex!"])
+        });
+        stacks.assert_share("an inlined one", 0.02, |stack| {
+            stack.follows(&["hot_leaf", "inner_inlined"])
+        });
+        let inlined = Lab::line_of("modes.jl", "sqrt(x * x + 1.0)");
+        assert!(outcome.line_shares("--own-code").contains_key(&inlined));
+
+        let has_plumbing =
+            |stack: &Stack| stack.has_part("jfptr") || stack.has("ijl_apply_generic");
+        stacks.assert_share("without plumbing", 1.0, |stack| !has_plumbing(stack));
+        outcome.stacks_with("--all-frames").assert_share("with it", 0.9, has_plumbing);
+        outcome.stacks_with("--own-code --activity work").assert_share("own code", 0.9, |stack| {
+            stack.0.starts_with(&["main", "drive", "compute"].map(String::from))
+                && !stack.has("setindex!")
+        });
+        assert_at_least("unwound in the kernel", outcome.share_unwound_in_kernel(), 0.8);
+    });
+}
+
+#[test]
+fn hot_lines_agree_with_julias_own_profile() {
+    on_each_release("modes.jl compute 4 profile", |outcome, truth| {
+        let ours = outcome.line_shares("--own-code --focus ^compute$");
+        for comment in ["calls the inlined function", "fills the dictionary"] {
+            let place = Lab::line_of("modes.jl", comment);
+            let theirs = truth.value(&place.replace("modes.jl:", "line "));
+            assert_within(&place, ours[&place], theirs, 0.05);
+        }
+    });
+}
+
+#[test]
+fn blas_time_stands_under_the_line_that_called_it() {
+    on_each_release("modes.jl multiply 2", |outcome, _| {
+        let lines = outcome.line_shares("--own-code --focus dgemm_kernel");
+        assert_at_least("under mul!", lines[&Lab::line_of("modes.jl", "multiplies")], 0.99);
+        outcome.stacks_with("--activity blas").assert_share("the worker", 0.3, |stack| {
+            stack.follows(&["multiply", "mul!", "gemm!", "[pool worker]"])
+        });
+    });
+}
+
+#[test]
+fn a_hundred_multiplications_take_the_time_that_julia_measured() {
+    on_each_release("modes.jl hundred 0", |outcome, truth| {
+        let main = outcome.with_role("main").next().unwrap();
+        let sampled =
+            outcome.stacks_with(&format!("--thread {}", main["tid"])).with("multiply").count()
+                / 997.0;
+        // On a busy machine it waits for a CPU too.
+        let (elapsed, waited) = (truth.value("elapsed"), number(&main["runnable_seconds"]));
+        println!("sampled {sampled:.3} s and waited {waited:.3} s of {elapsed:.3} s");
+        assert!(sampled <= 1.03 * elapsed && sampled + waited >= 0.97 * elapsed);
+    });
+}
+
+#[test]
+fn the_gc_share_is_julias_own() {
+    on_each_release("modes.jl allocate 3", |outcome, truth| {
+        let of_the_loop = |options| outcome.stacks_with(options).with("drive").count();
+        assert_within(
+            "GC",
+            of_the_loop("--activity gc") / of_the_loop(""),
+            truth.value("gc"),
+            0.05,
+        );
+        let finding = outcome.finding("gc_heavy").unwrap();
+        assert!(finding.contains("allocate (modes.jl:"), "{finding}");
+    });
+}
+
+#[test]
+fn gc_threads_are_known_by_their_stacks() {
+    on_each_release("-t 2 --gcthreads=2 modes.jl allocate 1", |outcome, _| {
+        assert!(outcome.with_role("gc").any(|thread| thread["activities"]["gc"].is_number()));
+    });
+}
+
+#[test]
+fn the_compile_share_is_julias_own() {
+    on_each_release("modes.jl compile 2", |outcome, truth| {
+        assert_within("compiling", outcome.activity_share("compile"), truth.value("compile"), 0.05);
+        let compiling = outcome.stacks_with("--activity compile");
+        compiling.assert_share("inference", 0.03, |stack| {
+            stack.has("jl_type_infer") && !stack.has_part("llvm::")
+        });
+        compiling.assert_share("LLVM", 0.1, |stack| {
+            stack.has_part("llvm::") && !stack.has("jl_type_infer")
+        });
+        assert!(outcome.finding("compile_heavy").unwrap().contains("compile (modes.jl:"));
+    });
+}
+
+#[test]
+fn stacks_are_whole_through_tasks_and_callbacks() {
+    on_each_release("-t 2 modes.jl tasks 1", |outcome, _| {
+        outcome
+            .stacks()
+            .with("hot_leaf")
+            .assert_share("on a task", 0.99, |stack| !stack.has("drive"));
+    });
+    on_each_release("modes.jl callback 1", |outcome, _| {
+        outcome.stacks().with("hot_leaf").assert_share("through qsort", 0.99, |stack| {
+            stack.follows(&["drive", "callback", "by_size"]) && stack.has_part("qsort")
+        });
+    });
+}
+
+#[test]
+fn the_scheduler_is_one_frame_and_its_spinning_is_labelled() {
+    on_each_release("-t 4 modes.jl bursts 3", |outcome, _| {
+        outcome
+            .stacks()
+            .with("[scheduler]")
+            .assert_share("no tower", 0.9, |stack| stack.0.len() == 1);
+        assert_at_least("spinning", outcome.activity_share("spin"), 0.3);
+        assert!(outcome.finding("spin").unwrap().contains("JULIA_THREAD_SLEEP_THRESHOLD"));
+    });
+}
+
+#[test]
+fn dynamic_dispatch_is_easy_to_see() {
+    on_each_release("modes.jl dispatch 1", |outcome, _| {
+        outcome.stacks().assert_share("dispatch", 0.4, |stack| {
+            stack.follows(&["dispatch", "[dynamic dispatch]"])
+        });
+        assert!(outcome.finding("dynamic_dispatch").unwrap().contains("dispatch (modes.jl:"));
+    });
+}
+
+#[test]
+fn code_compiled_after_attach_keeps_its_name_through_a_sudden_exit() {
+    for release in RELEASES {
+        let lab = Lab::new();
+        let mut julia = lab.start(&julia_line(release, "modes.jl sudden 0.5"));
+        let attached = lab.attach(julia.pid(), "-F 997 --no-listen");
+        julia.release();
+        assert_eq!(julia.finish().code, None);
+        let work = attached.finish().stacks_with("--activity work");
+        work.assert_share("born late", 0.9, |stack| stack.follows(&["sudden", "born_late"]));
+    }
+}
+
+/// Runs Julia with a copy of its compiler in which profd cannot find the registry.
+fn without_registry<'a>(lab: &'a Lab, setting: &str) -> Outcome<'a> {
+    let compiler = tool("julia-1.10/env/lib/julia/libjulia-codegen.so").canonicalize().unwrap();
+    let mut bytes = fs::read(&compiler).unwrap();
+    let name = bytes.windows(6).rposition(|name| name == b"\0.bss\0").unwrap();
+    bytes[name + 2] = b'x';
+    fs::write(lab.path("compiler.so"), bytes).unwrap();
+    let julia = julia_line("1.10", "modes.jl compute 1");
+    let script = format!(
+        "mount --bind compiler.so {}; exec env JITDUMPDIR=$PWD  {setting} {julia}",
+        compiler.display()
+    );
+    fs::write(lab.path("run.sh"), script).unwrap();
+    lab.profile(lab.start("unshare -m sh -e run.sh")).0
+}
+
+#[test]
+fn an_unknown_layout_gives_no_names_and_says_what_to_set() {
+    let lab = Lab::new();
+    let outcome = without_registry(&lab, "");
+    assert!(outcome.profd.stderr.contains("ENABLE_JITPROFILING=1"), "{}", outcome.profd.stderr);
+    outcome.stacks_with("--activity work").assert_share("unnamed", 0.9, |stack| stack.follows(&["include", "[anonymous]"]));
+
+    for setting in ["ENABLE_GDBLISTENER=1", "ENABLE_JITPROFILING=1"] {
+        let outcome = without_registry(&lab, setting);
+        outcome.stacks_with("--activity work").assert_share(setting, 0.9, |stack| stack.follows(&["drive", "compute"]));
+        assert!(!outcome.profd.stderr.contains("ENABLE_"), "{}", outcome.profd.stderr);
+    }
+}
