@@ -89,9 +89,7 @@ extern "C" fn copy_page(_: u32) -> u64 {
     };
     // SAFETY: the page is plain numbers, and every field is written before it is submitted.
     let page = unsafe { &mut *entry.as_mut_ptr() };
-    page.kind = kind::STACK_PAGE;
-    page.cpu = state.output.record.cpu;
-    page.time = state.output.record.time;
+    page.attachment = state.output.record.attachment(kind::STACK_PAGE);
     page.address = address;
     if sys::read_user_into(&mut page.bytes, address) {
         entry.submit(sys::wakeup_flag(false));

@@ -6,7 +6,7 @@ use aya_log_ebpf::warn;
 use profd_common::records::{Loss, TaskRecord, kind};
 use profd_common::tables::Target;
 
-use crate::maps::{MAPPINGS, TARGETS, WATCHES, count_loss, ring_is_fuller_than};
+use crate::maps::{INTERPRETERS, MAPPINGS, TARGETS, WATCHES, count_loss, ring_is_fuller_than};
 use crate::sys;
 use crate::task::Task;
 
@@ -46,6 +46,9 @@ fn follow_child(context: &RawTracePointContext, child: Task) {
         warn!(context, "no room to follow process {}", target.pid);
         return;
     }
+    if let Some(interpreter) = sys::find(&INTERPRETERS, &parent.pid) {
+        let _ = INTERPRETERS.insert(target.pid, interpreter, 0);
+    }
     // With its parent's mappings, the child of a forking server is unwound here from the start.
     if let Some(table) = sys::find(&MAPPINGS, &parent_tgid)
         && table.image.process_start == parent.start_time
@@ -65,6 +68,7 @@ pub fn on_exec(context: RawTracePointContext) -> u32 {
         // SAFETY: after an exec this is the process's only thread.
         let target = unsafe { &mut *target };
         target.stage = Target::SAMPLED;
+        let _ = INTERPRETERS.remove(target.pid);
         send(&Task(context.arg(0)).record(kind::EXECUTED, target));
     }
     0
@@ -96,6 +100,9 @@ pub fn accounted_target(task: Task) -> Option<&'static Target> {
 }
 
 fn forget(tgid: u32) {
+    if let Some(target) = sys::find(&TARGETS, &tgid) {
+        let _ = INTERPRETERS.remove(target.pid);
+    }
     let _ = TARGETS.remove(tgid);
     let _ = MAPPINGS.remove(tgid);
     let _ = WATCHES.remove(tgid);

@@ -9,9 +9,11 @@
 #![feature(asm_experimental_arch)]
 
 mod copy;
+mod foreign;
 mod lifecycle;
 mod lookup;
 mod maps;
+mod python;
 mod sample;
 mod scratch;
 mod stack;

@@ -6,6 +6,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
 use profd_common::arch::Rule;
 use profd_common::layout::KernelLayout;
+use profd_common::python::Interpreter;
 use profd_common::records::Loss;
 use profd_common::tables::{
     BlockKey, MAX_BLOCKS, MAX_CHUNKS, MAX_RULES, MAX_TARGETS, MappingTable, RowChunk, RowSpan,
@@ -26,6 +27,11 @@ pub static MAPPINGS: HashMap<u32, MappingTable> =
 /// Keyed as `TARGETS` is.
 #[map]
 pub static WATCHES: HashMap<u32, WatchList> =
+    HashMap::with_max_entries(MAX_TARGETS, BPF_F_NO_PREALLOC);
+
+/// By the pid in the daemon's namespace, which the daemon knows before the first sample.
+#[map]
+pub static INTERPRETERS: HashMap<u32, Interpreter> =
     HashMap::with_max_entries(MAX_TARGETS, BPF_F_NO_PREALLOC);
 
 #[map]

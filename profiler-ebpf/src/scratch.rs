@@ -4,7 +4,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use profd_common::arch::Rule;
 use profd_common::frame::Memory;
-use profd_common::records::{Resume, SampleRecord};
+use profd_common::records::{Attachment, Resume, SampleRecord};
 use profd_common::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 
 use crate::copy::Copier;
@@ -25,6 +25,15 @@ pub struct Scratch {
     pub copier: Copier,
     pub walk: Resume,
     pub output: Output,
+    pub stack_pointers: StackPointers,
+    /// The stack pointer and `rbp` of the innermost frame that may run Haskell, or zeros.
+    pub haskell: [u64; 2],
+}
+
+#[repr(C)]
+pub struct StackPointers {
+    pub attachment: Attachment,
+    pub values: [u32; MAX_USER_FRAMES],
 }
 
 #[repr(C)]
@@ -75,9 +84,6 @@ impl Memory for StackWindow {
 #[map]
 static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 
-/// Any call that takes the scratch space again may change it.
 pub fn scratch() -> Option<&'static mut Scratch> {
-    // SAFETY: the value is this CPU's, and the sampling program does not nest. Each call gives a
-    // pointer of unknown origin, so the compiler assumes nothing about it across calls.
-    SCRATCH.get_ptr_mut(0).map(|scratch| unsafe { &mut *scratch })
+    sys::this_cpus(&SCRATCH)
 }

@@ -4,6 +4,7 @@ use profd_common::frame::Ending;
 use profd_common::records::{Resume, SampleRecord};
 
 use crate::copy::copy_stack;
+use crate::foreign::send_foreign_stack;
 use crate::maps::ring_is_fuller_than;
 use crate::scratch::{MAX_FRAMES, RESUME_WORDS, scratch};
 use crate::task::Task;
@@ -18,10 +19,9 @@ pub extern "C" fn add_user_stack(task: u64) -> u32 {
 }
 
 fn try_add_user_stack(task: Task) -> Option<()> {
-    let state = scratch()?;
-    state.walk.initial_sp = task.initial_sp()?;
-    if !arch::read_registers(task, &mut state.walk.registers) {
-        state.output.record.ending = Ending::UnsupportedAbi as u8;
+    scratch()?.walk.initial_sp = task.initial_sp()?;
+    if read_user_registers(task.0) == 0 {
+        scratch()?.output.record.ending = Ending::UnsupportedAbi as u8;
         return None;
     }
     walk::walk();
@@ -31,7 +31,17 @@ fn try_add_user_stack(task: Task) -> Option<()> {
             scratch()?.output.record.ending = Ending::CopyDropped as u8;
         }
     }
+    send_foreign_stack(task.0);
     Some(())
+}
+
+/// On its own, because its large frame would count against every call that follows.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn read_user_registers(task: u64) -> u32 {
+    scratch()
+        .is_some_and(|state| arch::read_registers(Task(task), &mut state.walk.registers))
+        .into()
 }
 
 /// Gives 0 if the ring buffer has no room.

@@ -6,8 +6,10 @@ use core::ptr;
 
 use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::{self, generated};
-use aya_ebpf::maps::HashMap;
+use aya_ebpf::maps::{HashMap, PerCpuArray};
 use bytemuck::Pod;
+use profd_common::frame::Memory;
+use profd_common::python::Bytes;
 
 use crate::maps::RECORDS;
 
@@ -56,6 +58,44 @@ pub fn read_user_word(address: u64) -> Option<u64> {
     read_user_into(&mut word, address).then_some(word)
 }
 
+/// The memory of the current process.
+pub struct UserMemory;
+
+impl Memory for UserMemory {
+    #[inline]
+    fn word(&mut self, address: u64) -> Option<u64> {
+        read_user_word(address)
+    }
+}
+
+impl Bytes for UserMemory {
+    #[inline]
+    fn copy<const N: usize>(
+        &mut self,
+        into: &mut [u8; N],
+        address: u64,
+        length: u64,
+    ) -> Option<usize> {
+        let length = bounded(length as usize, N);
+        // SAFETY: the helper checks the source, and the length fits the destination.
+        let result = unsafe {
+            generated::bpf_probe_read_user(
+                into.as_mut_ptr().cast(),
+                length as u32,
+                address as *const c_void,
+            )
+        };
+        (result == 0).then_some(length)
+    }
+}
+
+/// Working memory. Any call that takes it again may change it.
+pub fn this_cpus<T>(map: &'static PerCpuArray<T>) -> Option<&'static mut T> {
+    // SAFETY: the value is this CPU's, and the programs that use it do not nest. Each call gives a
+    // pointer of unknown origin, so the compiler assumes nothing about it across calls.
+    map.get_ptr_mut(0).map(|value| unsafe { &mut *value })
+}
+
 pub fn find<K, V>(map: &'static HashMap<K, V>, key: &K) -> Option<&'static V> {
     // SAFETY: an entry that is deleted meanwhile stays valid memory until the program ends.
     unsafe { map.get(key) }
@@ -91,6 +131,21 @@ pub fn opaque(mut value: u64) -> u64 {
     unsafe { core::arch::asm!("{0} = {0}", inout(reg) value, options(nomem, nostack)) };
     value
 }
+
+/// Defines a body for [`repeat`] that goes on while a global function gives anything but 0.
+macro_rules! loop_body {
+    ($body:ident = |$index:pat_param| $call:expr) => {
+        extern "C" fn $body($index: u32) -> u64 {
+            // The verifier knows nothing of a global function's result.
+            if crate::sys::opaque($call.into()) == 0 {
+                crate::sys::BREAK
+            } else {
+                crate::sys::CONTINUE
+            }
+        }
+    };
+}
+pub(crate) use loop_body;
 
 pub const CONTINUE: u64 = 0;
 pub const BREAK: u64 = 1;

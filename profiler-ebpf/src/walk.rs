@@ -1,7 +1,7 @@
 //! Walks a user stack with the rules that the kernel knows.
 
 use profd_common::MAX_USER_FRAMES;
-use profd_common::arch::{self, Register};
+use profd_common::arch::{self, Register, Rule};
 use profd_common::frame::Ending;
 
 use crate::lookup::{cache_rule, cache_slot};
@@ -12,14 +12,12 @@ use crate::sys::{self, BREAK, CONTINUE};
 pub fn walk() {
     let Some(state) = scratch() else { return };
     state.window.clear();
+    state.haskell[0] = 0;
     state.output.record.ending = Ending::DepthLimit as u8;
     sys::repeat(MAX_USER_FRAMES as u32, walk_frame);
 }
 
-extern "C" fn walk_frame(_: u32) -> u64 {
-    // The verifier knows nothing of a global function's result.
-    if sys::opaque(unwind_frame().into()) == 0 { BREAK } else { CONTINUE }
-}
+sys::loop_body!(walk_frame = |_| unwind_frame());
 
 /// Gives 0 when the walk has ended.
 #[unsafe(no_mangle)]
@@ -48,7 +46,14 @@ extern "C" fn unwind_frame() -> u32 {
     let record = &mut state.output.record;
     let index = usize::from(record.kernel_frames) + usize::from(record.user_frames);
     state.output.words[sys::bounded(index, MAX_FRAMES - 1)] = frame.bits();
+    let registers = &state.walk.registers;
+    state.stack_pointers.values[usize::from(record.user_frames) % MAX_USER_FRAMES] =
+        registers.sp() as u32;
     record.user_frames += 1;
+    if state.cache[slot].rule.has(Rule::HASKELL) && state.haskell[0] == 0 {
+        state.haskell =
+            [registers.sp(), registers.get(Register::RBP, &mut state.window).unwrap_or(0)];
+    }
 
     let result = if at_root {
         Err(Ending::Root)

@@ -7,7 +7,7 @@ use profd_common::tables::{MAX_WATCHED, Watched};
 use crate::maps::WATCHES;
 use crate::scratch::scratch;
 use crate::stack::{add_user_stack, send_sample};
-use crate::sys::{self, BREAK, CONTINUE};
+use crate::sys;
 use crate::task::Task;
 
 /// The scratch space holds the sample that has just been sent.
@@ -15,9 +15,7 @@ pub fn look_at_watched_threads() {
     sys::repeat(MAX_WATCHED as u32, look_at_next);
 }
 
-extern "C" fn look_at_next(index: u32) -> u64 {
-    if sys::opaque(look_at_watched(index).into()) == 0 { BREAK } else { CONTINUE }
-}
+sys::loop_body!(look_at_next = |index| look_at_watched(index));
 
 /// Gives 0 at the end of the list.
 #[unsafe(no_mangle)]

@@ -25,7 +25,9 @@ fn javascript_functions_are_named() {
         fs::write(lab.path("loop.js"), SCRIPT).unwrap();
         let outcome =
             in_container(&lab, "cp loop.js /tmp; cd /tmp", &format!("node {flag} loop.js"));
-        outcome.stacks().assert_share(flag, 0.9, |stack| stack.has_part("outerLoop") || stack.has_part("innerLoop"));
+        outcome.stacks().assert_share(flag, 0.9, |stack| {
+            stack.has_part("outerLoop") || stack.has_part("innerLoop")
+        });
         outcome.assert_whole(0.95);
     }
 }

@@ -22,7 +22,7 @@ fn on_each_release(words: &str, check: impl Fn(&Outcome<'_>, &Finished)) {
         let (outcome, truth) = lab.profile(lab.start(&julia_line(release, words)));
         outcome.assert_whole(0.995);
         // What is compiled for the last line of output can be gone before it is read.
-outcome.stacks().only(|stack| !stack.has("println")).assert_share("named", 0.99, |stack| {
+        outcome.stacks().only(|stack| !stack.has("println")).assert_share("named", 0.99, |stack| {
             !stack.has("[anonymous]") && !stack.has("[julia]")
         });
         check(&outcome, &truth);
@@ -32,7 +32,8 @@ outcome.stacks().only(|stack| !stack.has("println")).assert_share("named", 0.99,
 #[test]
 fn functions_have_the_names_that_the_user_wrote() {
     on_each_release("modes.jl compute 1.5", |outcome, _| {
-        let stacks = outcome.stacks_with("--activity work"); stacks.assert_share("own functions", 0.9, |stack| {
+        let stacks = outcome.stacks_with("--activity work");
+        stacks.assert_share("own functions", 0.9, |stack| {
             stack.follows(&["main", "drive", "compute", "hot_leaf"])
                 || stack.follows(&["compute", "tally!", "setindex!"])
         });
@@ -199,11 +200,15 @@ fn an_unknown_layout_gives_no_names_and_says_what_to_set() {
     let lab = Lab::new();
     let outcome = without_registry(&lab, "");
     assert!(outcome.profd.stderr.contains("ENABLE_JITPROFILING=1"), "{}", outcome.profd.stderr);
-    outcome.stacks_with("--activity work").assert_share("unnamed", 0.9, |stack| stack.follows(&["include", "[anonymous]"]));
+    outcome
+        .stacks_with("--activity work")
+        .assert_share("unnamed", 0.9, |stack| stack.follows(&["include", "[anonymous]"]));
 
     for setting in ["ENABLE_GDBLISTENER=1", "ENABLE_JITPROFILING=1"] {
         let outcome = without_registry(&lab, setting);
-        outcome.stacks_with("--activity work").assert_share(setting, 0.9, |stack| stack.follows(&["drive", "compute"]));
+        outcome
+            .stacks_with("--activity work")
+            .assert_share(setting, 0.9, |stack| stack.follows(&["drive", "compute"]));
         assert!(!outcome.profd.stderr.contains("ENABLE_"), "{}", outcome.profd.stderr);
     }
 }

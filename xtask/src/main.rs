@@ -35,12 +35,12 @@ enum Task {
         check: bool,
     },
     /// Generate the offsets of CPython's structures from each release's headers
-PythonLayouts {
-/// Compare with the committed file, and leave it as it is
-#[arg(long)]
-check: bool,
-},
-/// Compare profd with other profilers on the same work
+    PythonLayouts {
+        /// Compare with the committed file, and leave it as it is
+        #[arg(long)]
+        check: bool,
+    },
+    /// Compare profd with other profilers on the same work
     Bench,
     /// Run the formatters and linters
     Lint,
@@ -55,7 +55,7 @@ fn main() -> ExitCode {
         Task::Ebpf { check: true } => ebpf::check(),
         Task::Bench => bench::run(),
         Task::PythonLayouts { check } => python_layouts::run(check),
-Task::Lint => lint::run(),
+        Task::Lint => lint::run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -22,11 +22,17 @@ pub fn run(only_check: bool) -> Result<()> {
             .arg("-o")
             .args([&program, &workspace().join("xtask/src/python_layouts.c")])
             .run()?;
-        layouts.insert(release.into(), serde_json::from_str::<Value>(&Command::new(&program).read()?)?);
+        layouts.insert(
+            release.into(),
+            serde_json::from_str::<Value>(&Command::new(&program).read()?)?,
+        );
     }
     let (path, text) = (workspace().join(OUTPUT), serde_json::to_string_pretty(&layouts)? + "\n");
     if only_check {
-        ensure!(fs::read_to_string(path)? == text, "{OUTPUT} is not what the headers give: run `cargo xtask python-layouts`");
+        ensure!(
+            fs::read_to_string(path)? == text,
+            "{OUTPUT} is not what the headers give: run `cargo xtask python-layouts`"
+        );
         return Ok(());
     }
     Ok(fs::write(path, text)?)

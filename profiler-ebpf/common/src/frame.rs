@@ -79,10 +79,12 @@ pub enum Ending {
     StaleMapping,
     /// The thread runs 32-bit code.
     UnsupportedAbi,
+    /// The stack that a language keeps for itself was being changed, or could not be read.
+    ForeignStack,
 }
 
 impl Ending {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Root,
         Self::DepthLimit,
         Self::Miss,
@@ -96,6 +98,7 @@ impl Ending {
         Self::CopyDropped,
         Self::StaleMapping,
         Self::UnsupportedAbi,
+        Self::ForeignStack,
     ];
 
     pub fn from_code(code: u8) -> Option<Self> {
@@ -118,6 +121,7 @@ impl Ending {
             Self::CopyDropped => "copy_dropped",
             Self::StaleMapping => "stale_mapping",
             Self::UnsupportedAbi => "unsupported_abi",
+            Self::ForeignStack => "foreign_stack",
         }
     }
 }

@@ -2,8 +2,11 @@
 
 #![no_std]
 
+pub mod foreign;
 pub mod frame;
+pub mod haskell;
 pub mod layout;
+pub mod python;
 pub mod records;
 pub mod tables;
 pub mod x86_64;

@@ -15,6 +15,12 @@ pub mod kind {
     pub const PARKED: u32 = 3;
     /// A [`SampleRecord`](super::SampleRecord) without frames: the watched thread is on a CPU again.
     pub const RESUMED: u32 = 4;
+    /// The low half of the stack pointer of each user frame, behind an [`Attachment`](super::Attachment).
+    pub const STACK_POINTERS: u32 = 10;
+    /// A [`ForeignStack`](crate::foreign::ForeignStack).
+    pub const FOREIGN_STACK: u32 = 11;
+    /// A [`CodeRecord`](crate::python::CodeRecord).
+    pub const CODE: u32 = 12;
     // The rest are task records.
     pub const STARTED: u32 = 5;
     pub const EXECUTED: u32 = 6;
@@ -70,14 +76,26 @@ pub struct Resume {
     pub initial_sp: u64,
 }
 
-/// A page of the stack of the next sample from the same CPU.
+/// The start of a record that belongs to the next sample from the same CPU.
 #[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct StackPage {
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Attachment {
     pub kind: u32,
     pub cpu: u32,
     /// The sample's.
     pub time: u64,
+}
+
+impl SampleRecord {
+    pub const fn attachment(&self, kind: u32) -> Attachment {
+        Attachment { kind, cpu: self.cpu, time: self.time }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct StackPage {
+    pub attachment: Attachment,
     pub address: u64,
     pub bytes: [u8; PAGE_SIZE],
 }

@@ -41,7 +41,7 @@ impl Lens {
         let reshaper = Reshaper { profile, appearances: Appearances::new(profile) };
         let mut locations = HashMap::default();
         for (key, weight) in &profile.samples {
-            let mut frames = reshaper.frames(&profile.stacks[key.stack], self.by_thread);
+            let mut frames = reshaper.frames(&profile.stacks[key.stack], self);
             if !self.all_frames {
                 frames = reshaper.fold(&frames, key.activity);
             }
@@ -76,7 +76,7 @@ fn import(from: &Profile, into: &mut Profile, frame: Frame) -> LocationId {
 
 /// Frames are innermost first.
 impl Reshaper<'_> {
-    fn frames(&self, stack: &[LocationId], by_thread: bool) -> Vec<Frame> {
+    fn frames(&self, stack: &[LocationId], lens: Lens) -> Vec<Frame> {
         let profile = self.profile;
         let is_joint = |location: &LocationId| {
             let function = &profile.functions[profile.locations[*location].lines[0].function];
@@ -84,16 +84,23 @@ impl Reshaper<'_> {
                 && [marker::POOL_WORKER, marker::UNATTRIBUTED].contains(&&*function.name)
         };
         let (worker, callers) = match stack.iter().position(is_joint) {
-            Some(joint) if by_thread => (&stack[..joint], &[][..]),
+            Some(joint) if lens.by_thread => (&stack[..joint], &[][..]),
             Some(joint) => (&stack[..joint.saturating_sub(THREAD_START_FRAMES)], &stack[joint..]),
             None => (stack, &[][..]),
         };
-        let locations = worker.iter().chain(callers).map(|location| &profile.locations[*location]);
-        locations
-            .flat_map(|location| {
-                location.lines.iter().map(|line| Frame::Call(location.binary, *line))
-            })
-            .collect()
+        let (mut frames, mut runs_bytecode) = (Vec::new(), false);
+        for location in worker.iter().chain(callers).map(|location| &profile.locations[*location]) {
+            let calls = location.lines.iter().map(|line| Frame::Call(location.binary, *line));
+            let outermost = calls.clone().next_back().map(|frame| self.appearance(frame));
+            // An evaluator may have no name, and whatever is inlined into it is its own business.
+            let is_evaluator = runs_bytecode
+                && matches!(outermost, Some(Appearance::Operation | Appearance::Plumbing));
+            runs_bytecode = matches!(outermost, Some(Appearance::Bytecode { .. }));
+            if lens.all_frames || !is_evaluator {
+                frames.extend(calls);
+            }
+        }
+        frames
     }
 
     fn appearance(&self, frame: Frame) -> Appearance {
@@ -108,6 +115,15 @@ impl Reshaper<'_> {
         let file = |line: Line| &self.profile.functions[line.function].file;
         // So far there has been only dispatch, and the runtime's helpers.
         let mut is_dispatching = activity == Activity::Work;
+        let is_step = |frame: &&Frame| {
+            matches!(self.appearance(**frame), Appearance::Operation | Appearance::Plumbing)
+        };
+        let after_steps = &frames[frames.iter().take_while(is_step).count()..];
+        let serves_bytecode = after_steps
+            .first()
+            .is_some_and(|frame| matches!(self.appearance(*frame), Appearance::Bytecode { .. }));
+        let frames =
+            if serves_bytecode && activity == Activity::Work { after_steps } else { frames };
         for frame in frames.iter().copied() {
             let appearance = self.appearance(frame);
             match (appearance, frame) {

@@ -39,7 +39,12 @@ impl Appearances {
     }
 
     pub fn is_own(&self, function: FunctionId) -> bool {
-        matches!(self.of(function), Appearance::Own | Appearance::Expansion { is_own: true })
+        matches!(
+            self.of(function),
+            Appearance::Own
+                | Appearance::Expansion { is_own: true }
+                | Appearance::Bytecode { is_own: true }
+        )
     }
 }
 

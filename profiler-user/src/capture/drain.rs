@@ -8,17 +8,15 @@ use std::time::Duration;
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
 
-use foldhash::HashMap;
-use profd_common::frame::Ending;
-use profd_common::records::{SampleRecord, StackPage, kind};
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{EventfdFlags, Timespec, eventfd};
 
+use super::decode::Decoder;
 use super::programs::take_map;
 use super::sideband::Sideband;
-use super::{Event, Programs, RawSample, StackCopy, perf};
-use crate::bytes::{take, take_many};
-use crate::clock::{self, Nanos};
+use super::{Event, Programs, perf};
+
+use crate::clock::{self};
 
 /// Ends the pass even if the kernel writes as fast as the daemon reads.
 const MAX_RECORDS_PER_PASS: usize = 1 << 17;
@@ -31,8 +29,7 @@ pub struct Drain {
     for_records: OwnedFd,
     /// Wakes for the sidebands too.
     for_anything: OwnedFd,
-    /// For each CPU, the pages that wait for their sample, and its time.
-    copies: HashMap<u32, (Nanos, StackCopy)>,
+    decoder: Decoder,
     held_back: Vec<Event>,
 }
 
@@ -58,7 +55,7 @@ impl Drain {
             waker: Waker(Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?)),
             for_records: epoll::create(CreateFlags::CLOEXEC)?,
             for_anything: epoll::create(CreateFlags::CLOEXEC)?,
-            copies: HashMap::default(),
+            decoder: Decoder::default(),
             held_back: Vec::new(),
         };
         // By edge, or a ring that holds anything would end each wait, though nobody asked for that.
@@ -92,9 +89,10 @@ impl Drain {
         let mut until = clock::now();
         for count in 1.. {
             let Some(record) = self.ring.next() else { break };
-            events.extend(decode(&record, &mut self.copies));
+            events.extend(self.decoder.decode(&record));
             if count >= MAX_RECORDS_PER_PASS {
-                until = events.last().map_or(until, Event::time);
+                until =
+                    events.iter().rev().map(Event::time).find(|time| *time != 0).unwrap_or(until);
                 break;
             }
         }
@@ -105,33 +103,5 @@ impl Drain {
         events.sort_by_key(Event::time);
         self.held_back = events.split_off(events.partition_point(|event| event.time() <= until));
         events
-    }
-}
-
-fn decode(mut bytes: &[u8], copies: &mut HashMap<u32, (Nanos, StackCopy)>) -> Option<Event> {
-    match u32::from_ne_bytes(*bytes.first_chunk()?) {
-        kind::STACK_PAGE => {
-            let page: &StackPage = bytemuck::try_from_bytes(bytes).ok()?;
-            let (time, copy) = copies.entry(page.cpu).or_default();
-            if mem::replace(time, page.time) != page.time {
-                copy.pages.clear();
-            }
-            copy.pages.push((page.address, page.bytes.into()));
-            None
-        }
-        kind::SAMPLE | kind::PARKED | kind::RESUMED => {
-            let record: SampleRecord = take(&mut bytes)?;
-            // Pages that were copied in vain must not be taken for the next record's.
-            let pending = copies.remove(&record.cpu).filter(|(time, _)| *time == record.time);
-            let copy = pending.unwrap_or_default().1;
-            Some(Event::Sample(RawSample {
-                record,
-                ending: Ending::from_code(record.ending)?,
-                kernel_frames: take_many(&mut bytes, record.kernel_frames.into())?,
-                user_frames: take_many(&mut bytes, record.user_frames.into())?,
-                rest: take(&mut bytes).map(|resume| Box::new((resume, copy))),
-            }))
-        }
-        _ => take(&mut bytes).map(Event::Task),
     }
 }

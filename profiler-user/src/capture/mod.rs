@@ -1,6 +1,7 @@
 //! Everything that talks to the kernel: loads the programs, and turns their output into events.
 
 mod btf;
+mod decode;
 mod drain;
 mod perf;
 mod programs;
@@ -21,6 +22,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
 use profd_common::PAGE_SIZE;
+use profd_common::foreign::{ForeignFrame, ForeignHeader};
 use profd_common::frame::{Ending, FrameAddress};
 use profd_common::records::{Resume, SampleRecord, TaskRecord};
 
@@ -29,6 +31,8 @@ use crate::clock::Nanos;
 pub enum Event {
     Sample(RawSample),
     Task(TaskRecord),
+    /// The description of some bytecode. It comes before the samples that need it.
+    Code(Box<[u8]>),
     /// The process has dropped its address space, and is about to map a new program.
     Exec {
         time: Nanos,
@@ -50,6 +54,7 @@ impl Event {
         match self {
             Self::Sample(sample) => sample.record.time,
             Self::Task(record) => record.time,
+            Self::Code(_) => 0,
             Self::Exec { time, .. } | Self::Mapped { time, .. } | Self::MappingsLost { time } => {
                 *time
             }
@@ -82,6 +87,15 @@ pub struct RawSample {
     pub user_frames: Vec<FrameAddress>,
     /// What the daemon needs to finish the walk.
     pub rest: Option<Box<(Resume, StackCopy)>>,
+    pub foreign: Option<Box<Foreign>>,
+}
+
+/// The stack that a language keeps apart from the native one.
+pub struct Foreign {
+    pub header: ForeignHeader,
+    pub frames: Vec<ForeignFrame>,
+    /// The low half of that of each of the sample's user frames.
+    pub stack_pointers: Vec<u32>,
 }
 
 impl RawSample {
@@ -90,6 +104,7 @@ impl RawSample {
         size_of::<Self>()
             + 8 * (self.kernel_frames.len() + self.user_frames.len())
             + pages * PAGE_SIZE
+            + self.foreign.as_ref().map_or(0, |foreign| size_of_val(&foreign.frames[..]))
     }
 }
 

@@ -5,6 +5,7 @@ use aya::maps::{Array, HashMap, MapData};
 use bytemuck::Zeroable as _;
 use foldhash::HashSet;
 use profd_common::arch::Rule;
+use profd_common::python::Interpreter;
 use profd_common::records::ImageId;
 use profd_common::tables::{
     BlockKey, MAX_BLOCKS, MAX_CHUNKS, MAX_MAPPINGS, MappingEntry, MappingTable, ROWS_PER_CHUNK,
@@ -20,6 +21,8 @@ pub struct Tables {
     blocks: HashMap<MapData, Plain<BlockKey>, Plain<RowSpan>>,
     rows: Array<MapData, Plain<RowChunk>>,
     rules: Array<MapData, Plain<Rule>>,
+    interpreters: HashMap<MapData, u32, Plain<Interpreter>>,
+    sent_code: HashMap<MapData, u64, u8>,
     installed: HashSet<BlockKey>,
     used_chunks: u32,
     used_rules: usize,
@@ -34,6 +37,8 @@ impl Tables {
             blocks: take_map(ebpf, "BLOCKS")?,
             rows: take_map(ebpf, "ROWS")?,
             rules: take_map(ebpf, "RULES")?,
+            interpreters: take_map(ebpf, "INTERPRETERS")?,
+            sent_code: take_map(ebpf, "SENT_CODE")?,
             installed: HashSet::default(),
             used_chunks: 0,
             used_rules: 0,
@@ -61,6 +66,20 @@ impl Tables {
     pub fn remove_mappings(&mut self, image: ImageId) {
         // The kernel removes it too, when the process is freed.
         let _ = self.mappings.remove(&image.tgid);
+    }
+
+    pub fn set_interpreter(&mut self, pid: u32, interpreter: Interpreter) -> Result<()> {
+        Ok(self.interpreters.insert(pid, Plain(interpreter), 0)?)
+    }
+
+    pub fn remove_interpreter(&mut self, pid: u32) {
+        // The kernel removes it too, at an exec.
+        let _ = self.interpreters.remove(&pid);
+    }
+
+    /// Has the kernel send that code again when it next sees it.
+    pub fn forget_code(&mut self, fingerprint: u64) {
+        let _ = self.sent_code.remove(&fingerprint);
     }
 
     pub fn has_block(&self, key: BlockKey) -> bool {

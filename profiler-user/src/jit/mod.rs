@@ -78,7 +78,7 @@ pub struct JitCode {
     /// Addresses that nothing described, and when.
     undescribed: HashMap<u64, Nanos>,
     prefetched: HashSet<u64>,
-has_warned: bool,
+    has_warned: bool,
 }
 
 impl JitCode {
@@ -101,9 +101,11 @@ impl JitCode {
     }
 
     /// Whether its code is described in the process's memory and never replaced, so that it can be read out of turn.
-pub fn keeps_its_code(&self) -> bool { self.language.is_some() }
+    pub fn keeps_its_code(&self) -> bool {
+        self.language.is_some()
+    }
 
-pub fn is_active(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.memory.is_some()
     }
 
@@ -129,12 +131,17 @@ pub fn is_active(&self) -> bool {
             .iter()
             .filter(|mapping| mapping.module.is_anonymous && mapping.start < 1 << 63);
         let Some(first) = mappings.next().filter(|_| self.keeps_its_code()) else { return };
-        if self.prefetched.len() >= MAX_ADDRESSES { self.prefetched.clear(); }
-let span = first.start..mappings.next_back().unwrap_or(first).end;
+        if self.prefetched.len() >= MAX_ADDRESSES {
+            self.prefetched.clear();
+        }
+        let span = first.start..mappings.next_back().unwrap_or(first).end;
         for word in words.filter(|word| span.contains(word)) {
             let is_new = space.find(word).is_some_and(|mapping| mapping.module.is_anonymous)
-&& self.units.get(word).is_none() && self.prefetched.insert(word);
-if is_new && self.follows_call(word) { self.unit(space, word); }
+                && self.units.get(word).is_none()
+                && self.prefetched.insert(word);
+            if is_new && self.follows_call(word) {
+                self.unit(space, word);
+            }
         }
     }
 

@@ -179,10 +179,11 @@ fn unwind(
                 Message::Snapshot(snapshot)
             }
             Message::Data(updates) => {
-                backlog.fetch_sub(updates.iter().map(Update::bytes).sum(), Ordering::Relaxed);
+                let bytes = updates.iter().map(Update::bytes).sum();
                 for update in updates {
                     unwinder.apply(update);
                 }
+                backlog.fetch_sub(bytes, Ordering::Relaxed);
                 Message::Data(unwinder.take_batch())
             }
         };

@@ -21,6 +21,7 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 const REST: Duration = Duration::from_millis(3);
 /// The kernel frees a task some RCU periods after it is reaped.
 const SETTLING_TIME: Nanos = 200 * MILLISECOND;
+const INTRODUCTION_TIME: Nanos = 50 * MILLISECOND;
 /// Samples that wait to be unwound may take this much memory.
 const MAX_BACKLOG_BYTES: usize = 128 << 20;
 
@@ -62,6 +63,7 @@ impl Tracker {
     }
 
     pub fn start_sampling(&mut self, frequency: u32) -> Result<()> {
+        self.introduce_targets()?;
         self.programs.start_sampling(SECOND / u64::from(frequency))?;
         self.began = clock::now();
         self.info = Info {
@@ -73,6 +75,29 @@ impl Tracker {
         self.shared.lock().ledger.open(self.began);
         self.sweep();
         Ok(())
+    }
+
+    /// Lets the next stage look at the targets first, so that the kernel knows their interpreters.
+    fn introduce_targets(&mut self) -> Result<()> {
+        let mut live = self.shared.lock();
+        for thread in self.programs.list_threads()?.iter().filter(|thread| thread.exiting == 0) {
+            live.ledger.identify(thread.task, thread.pid, thread.time);
+        }
+        let updates = live.ledger.take_changes().map(Update::Process).collect();
+        drop(live);
+        self.send(updates);
+        let deadline = clock::now() + INTRODUCTION_TIME;
+        while self.backlog.load(Ordering::Relaxed) > 0 && clock::now() < deadline {
+            thread::sleep(REST / 10);
+        }
+        Ok(())
+    }
+
+    fn send(&self, updates: Vec<Update>) {
+        if !updates.is_empty() {
+            self.backlog.fetch_add(updates.iter().map(Update::bytes).sum(), Ordering::Relaxed);
+            let _ = self.updates.send(Message::Data(updates));
+        }
     }
 
     pub fn run(mut self, requests: &Receiver<Request>) {
@@ -188,6 +213,7 @@ impl Tracker {
                         ledger.identify(sample.record.task, sample.record.pid, sample.record.time);
                     Some(Update::Sample(process, thread, sample))
                 }
+                Event::Code(record) => Some(Update::Code(record)),
                 Event::Exec { pid, .. } => ledger.process(pid).map(Update::Exec),
                 Event::Mapped { pid, region, .. } => {
                     foreign |= ledger.process(pid).is_none();
@@ -204,10 +230,7 @@ impl Tracker {
 
         self.count_lost("backlog", dropped);
         let maps_own_code = updates.iter().any(|update| matches!(update, Update::Mapped(..)));
-        if !updates.is_empty() {
-            self.backlog.fetch_add(updates.iter().map(Update::bytes).sum(), Ordering::Relaxed);
-            let _ = self.updates.send(Message::Data(updates));
-        }
+        self.send(updates);
         foreign && !maps_own_code
     }
 

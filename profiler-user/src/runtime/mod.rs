@@ -1,13 +1,19 @@
 //! What profd knows of particular thread pools and languages. The rest of profd knows none.
 
 mod blas;
+mod ghc;
 mod gnu_openmp;
 mod julia;
 mod llvm_openmp;
 mod mkl;
 mod openblas;
+mod python;
 mod system;
 
+use std::ops::Range;
+
+pub use self::python::{interpreter, may_interpret, read_bytecode, stand_ins};
+use crate::arch::RuleRange;
 use crate::jit::Source;
 use crate::process::{Mapping, Module};
 use crate::profile::{Activity, Function, Role, SourceLine};
@@ -17,6 +23,8 @@ const ALL: &[&dyn Runtime] = &[
     &system::System,
     &julia::Julia,
     &julia::JuliaCode,
+    &python::Python,
+    &ghc::Ghc,
     &openblas::OpenBlas,
     &gnu_openmp::GnuOpenMp,
     &llvm_openmp::LlvmOpenMp,
@@ -49,6 +57,16 @@ pub trait Runtime: Sync {
     /// If it compiles at run time and `mapping` is its compiler: the name of the module for that
     /// code, and where the code is described.
     fn jit_source(&self, _mapping: &Mapping) -> Option<(&'static str, Box<dyn Source>)> {
+        None
+    }
+
+    /// Rules for the part of `block` around `offset`, if that is code of its own kind. It has no unwind info.
+    fn unwind_rules(
+        &self,
+        _module: &Module,
+        _offset: u64,
+        _block: Range<u64>,
+    ) -> Option<Vec<RuleRange>> {
         None
     }
 
@@ -99,6 +117,12 @@ pub enum Appearance {
     Library,
     /// A library function of the runtime's own, which dispatch may call.
     Helper,
+    /// A step of an interpreter's. At the top of a stack, its time is that of the line that it serves.
+    Operation,
+    /// Bytecode, which the next native frame below it interprets.
+    Bytecode {
+        is_own: bool,
+    },
     /// It only passes control on, so it is folded away.
     Plumbing,
     /// Plumbing that looks for the method to call. Its own time is shown.
@@ -173,4 +197,8 @@ pub fn jit_source(mapping: &Mapping) -> Option<(&'static str, Box<dyn Source>)> 
 
 pub fn appearance(function: &Function) -> Option<Appearance> {
     ALL.iter().find_map(|runtime| runtime.appearance(function))
+}
+
+pub fn unwind_rules(module: &Module, offset: u64, block: Range<u64>) -> Option<Vec<RuleRange>> {
+    ALL.iter().find_map(|runtime| runtime.unwind_rules(module, offset, block.clone()))
 }

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use foldhash::HashSet;
+use profd_common::python::Interpreter;
+use profd_common::records::SampleRecord;
 
 use super::mirror::Mirror;
 use super::{Batch, Frame};
 use crate::capture::{Region, Tables};
 use crate::clock::{self, Nanos};
 use crate::jit::JitCode;
-use crate::process::{AddressSpace, Files, Mapping, Module, Root, read_regions};
+use crate::process::{AddressSpace, Files, Mapping, Module, ModuleId, Root, read_regions};
+use crate::runtime;
 
 pub struct Image {
     pub pid: u32,
@@ -21,17 +25,22 @@ pub struct Image {
     anonymous: Arc<Module>,
     /// It has such memory from its parent, and has not been looked at since.
     has_inherited_code: bool,
+    interpreter: Option<Interpreter>,
+    /// The files that have been searched for one.
+    examined: HashSet<ModuleId>,
 }
 
 impl Image {
     pub fn new(pid: u32, root: Option<Arc<Root>>) -> Self {
-        let (space, mirror, jit) = Default::default();
+        let (space, mirror, jit, interpreter, examined) = Default::default();
         Self {
             pid,
             root,
             space,
             mirror,
             jit,
+            interpreter,
+            examined,
             anonymous: Arc::new(Module::anonymous()),
             has_inherited_code: false,
         }
@@ -40,6 +49,8 @@ impl Image {
     pub fn fork(&self, pid: u32) -> Self {
         Self {
             space: self.space.clone(),
+            interpreter: self.interpreter,
+            examined: self.examined.clone(),
             has_inherited_code: self.jit.is_active() || self.has_inherited_code,
             ..Self::new(pid, self.root.clone())
         }
@@ -54,8 +65,37 @@ impl Image {
             Mapping::new(region.start, region.end, region.start, self.anonymous.clone())
         };
         let outdates_table = self.space.is_hot_code_under(&mapping);
+        let may_interpret = runtime::may_interpret(&mapping.module);
         self.space.map(mapping, now);
+        if may_interpret {
+            self.look_for_interpreter(region.start, tables)?;
+        }
         if outdates_table { self.mirror.write(tables, &mut self.space) } else { Ok(()) }
+    }
+
+    /// After a miss in the mappings that start at `used`.
+    pub fn teach(
+        &mut self,
+        tables: &mut Tables,
+        sample: &SampleRecord,
+        used: &[u64],
+    ) -> Result<()> {
+        // A program of any name can have one linked into it.
+        used.iter().try_for_each(|start| self.look_for_interpreter(*start, tables))?;
+        self.mirror.teach(tables, &mut self.space, sample, used)
+    }
+
+    fn look_for_interpreter(&mut self, address: u64, tables: &mut Tables) -> Result<()> {
+        let is_new = |mapping: &&Mapping| {
+            self.interpreter.is_none() && self.examined.insert(mapping.module.id)
+        };
+        let Some(mapping) = self.space.find(address).filter(is_new) else { return Ok(()) };
+        self.interpreter = runtime::interpreter(mapping);
+        self.publish_interpreter(tables)
+    }
+
+    pub fn publish_interpreter(&self, tables: &mut Tables) -> Result<()> {
+        self.interpreter.map_or(Ok(()), |interpreter| tables.set_interpreter(self.pid, interpreter))
     }
 
     pub fn read_mappings(&mut self, files: &mut Files, tables: &mut Tables) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Finishes the walks that the kernel could not, and teaches it the rules that those took.
 
+mod foreign;
 mod image;
 mod mirror;
 #[cfg(test)]

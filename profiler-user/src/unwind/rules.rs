@@ -11,6 +11,7 @@ use profd_common::tables::{BLOCK_BITS, BlockKey, MAX_RULES, Row};
 use crate::arch::{Rule, RuleRange};
 use crate::jit::JitCode;
 use crate::process::{Module, ModuleId};
+use crate::runtime;
 
 const BLOCK_SIZE: u64 = 1 << BLOCK_BITS;
 /// The index of the rule that says that nothing is known.
@@ -40,8 +41,12 @@ impl Default for RuleBook {
 impl RuleBook {
     /// The rule for the frame at `offset`: from unwind info, else from the machine code.
     pub fn rule(&mut self, module: &Arc<Module>, offset: u64, is_return: bool) -> Rule {
-        let infer = || module.elf()?.infer_rules(offset, is_return);
-        self.rule_or(module, offset.wrapping_sub(is_return.into()), infer)
+        let lookup = offset.wrapping_sub(is_return.into());
+        let infer = || {
+            let by_runtime = runtime::unwind_rules(module, lookup, block_around(lookup));
+            by_runtime.or_else(|| module.elf()?.infer_rules(offset, is_return))
+        };
+        self.rule_or(module, lookup, infer)
     }
 
     /// The rule at `offset`. If none is known, `find` gives rules for the code around it.

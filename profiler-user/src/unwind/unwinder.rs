@@ -8,6 +8,7 @@ use profd_common::frame::Ending;
 use profd_common::records::kind;
 use profd_common::tables::BlockKey;
 
+use super::foreign::Bytecode;
 use super::image::Image;
 use super::rules::RuleBook;
 use super::walk::Walk;
@@ -23,6 +24,7 @@ pub enum Update {
     Exec(ProcessId),
     Mapped(ProcessId, Region),
     MappingsLost,
+    Code(Box<[u8]>),
     Sample(ProcessId, ThreadId, RawSample),
 }
 
@@ -39,6 +41,7 @@ pub struct Unwinder {
     book: RuleBook,
     tables: Tables,
     batch: Batch,
+    bytecode: Bytecode,
     /// It is kept here because this stage is the one that reads `/proc` for each new program.
     pub quotas: Quotas,
 }
@@ -51,6 +54,7 @@ impl Unwinder {
             book: RuleBook::default(),
             tables,
             batch: Batch::default(),
+            bytecode: Bytecode::new(),
             quotas: Quotas::new(),
         }
     }
@@ -62,10 +66,12 @@ impl Unwinder {
         {
             let (resume, stack) = &**rest;
             image.jit.prefetch(&image.space, stack.words_from(resume.registers.sp()));
-let pc = resume.registers.pc.lookup();
-if image.space.find(pc).is_some_and(|mapping| mapping.module.is_anonymous) && image.jit.keeps_its_code() {
-image.jit.describe(&image.space, pc);
-}
+            let pc = resume.registers.pc.lookup();
+            if image.space.find(pc).is_some_and(|mapping| mapping.module.is_anonymous)
+                && image.jit.keeps_its_code()
+            {
+                image.jit.describe(&image.space, pc);
+            }
         }
     }
 
@@ -90,7 +96,7 @@ image.jit.describe(&image.space, pc);
                 let child = parent
                     .and_then(|parent| processes.get(&parent))
                     .map_or_else(|| Image::new(pid, None), |parent| parent.fork(pid));
-                processes.insert(process, child);
+                processes.entry(process).insert_entry(child).get().publish_interpreter(tables)?;
             }
             Update::Process(ProcessChange::Gone(process)) => {
                 processes.remove(&process).inspect(|gone| gone.mirror.remove(tables));
@@ -103,6 +109,7 @@ image.jit.describe(&image.space, pc);
                     .or(process.root.take())
                     .or_else(|| files.root(std::process::id()));
                 process.mirror.remove(tables);
+                tables.remove_interpreter(process.pid);
                 quotas.follow(process.pid);
                 *process = Image::new(process.pid, root);
             }
@@ -114,6 +121,7 @@ image.jit.describe(&image.space, pc);
             Update::MappingsLost => processes
                 .values_mut()
                 .try_for_each(|process| process.read_mappings(files, tables))?,
+            Update::Code(record) => self.bytecode.add(&record, tables),
             Update::Sample(process, thread, sample) => self.unwind(process, thread, sample)?,
         }
         Ok(())
@@ -134,24 +142,28 @@ image.jit.describe(&image.space, pc);
                 Err(ending) => ending,
             },
         };
-        let Walk { mut frames, mappings, .. } = walk;
-        for mapping in &mappings {
+        let mut used = Vec::new();
+        for mapping in &walk.mappings {
             self.batch.keep(&mapping.module);
+            used.push(mapping.start);
         }
+        let foreign = raw.foreign.as_deref();
+        let mut walked = walk.finish(foreign.map_or(&[], |foreign| &foreign.stack_pointers));
 
         let needed_daemon = raw.rest.is_some();
         let taught = if needed_daemon || ending == Ending::StaleMapping {
-            let mut used: Vec<_> = mappings.iter().map(|mapping| mapping.start).collect();
             used.sort_unstable();
             used.dedup();
-            install_rules(&mut self.book, &mut self.tables, &frames).and_then(|()| {
-                process.mirror.teach(&mut self.tables, &mut process.space, &raw.record, &used)
-            })
+            install_rules(&mut self.book, &mut self.tables, &walked.frames)
+                .and_then(|()| process.teach(&mut self.tables, &raw.record, &used))
         } else {
             process.mirror.observe(&raw.record);
             Ok(())
         };
-        process.describe(&mut frames, &mut self.batch);
+        process.describe(&mut walked.frames, &mut self.batch);
+        let foreign_ending =
+            self.bytecode.merge(&mut walked, foreign, &process.space, &mut self.batch);
+        let ending = if ending == Ending::Root { foreign_ending } else { ending };
         let seen = match raw.record.kind {
             kind::PARKED => Seen::Parked,
             kind::RESUMED => Seen::Resumed,
@@ -165,7 +177,7 @@ image.jit.describe(&image.space, pc);
             process: id,
             thread,
             kernel_frames,
-            frames,
+            frames: walked.frames,
             ending,
             needed_daemon,
         });

@@ -18,11 +18,53 @@ pub struct Walk<'a> {
     pub frames: Vec<Frame>,
     /// The mapping of each run of frames.
     pub mappings: Vec<&'a Mapping>,
+    /// The low half of that of each frame that the daemon found.
+    stack_pointers: Vec<u32>,
+    first_host: Option<usize>,
+}
+
+/// The native frames of a sample.
+pub struct Walked {
+    pub frames: Vec<Frame>,
+    stack_pointers: Vec<u32>,
+    /// Of the frames that the daemon found, the innermost whose callers are on a foreign stack.
+    pub first_host: Option<usize>,
+}
+
+impl Walked {
+    /// The frame whose part of the stack holds an address, of which this is the low half.
+    pub fn frame_holding(&self, address: u32) -> Option<usize> {
+        /// A longer step is one to another stack.
+        const MAX_FRAME_BYTES: u32 = 1 << 24;
+        let holds = |pair: &[u32]| {
+            address.wrapping_sub(pair[0]) < pair[1].wrapping_sub(pair[0]).min(MAX_FRAME_BYTES)
+        };
+        self.stack_pointers.windows(2).position(holds).filter(|index| *index < self.frames.len())
+    }
 }
 
 impl<'a> Walk<'a> {
     pub fn new(space: &'a AddressSpace, book: &'a mut RuleBook, jit: &'a mut JitCode) -> Self {
-        Self { space, book, jit, frames: Vec::new(), mappings: Vec::new() }
+        Self {
+            space,
+            book,
+            jit,
+            frames: Vec::new(),
+            mappings: Vec::new(),
+            stack_pointers: Vec::new(),
+            first_host: None,
+        }
+    }
+
+    /// `from_kernel` are the stack pointers of the frames that the kernel found, if it sent them.
+    pub fn finish(self, from_kernel: &[u32]) -> Walked {
+        let stack_pointers =
+            if from_kernel.is_empty() && self.stack_pointers.len() < self.frames.len() {
+                Vec::new()
+            } else {
+                [from_kernel, &self.stack_pointers].concat()
+            };
+        Walked { frames: self.frames, stack_pointers, first_host: self.first_host }
     }
 
     /// Takes the frames that the kernel found with the mapping table `serial`, as far as they hold.
@@ -58,6 +100,10 @@ impl<'a> Walk<'a> {
             } else {
                 self.book.rule(module, offset, is_return)
             };
+            self.stack_pointers.push(registers.sp() as u32);
+            if rule.has(Rule::HASKELL) {
+                self.first_host.get_or_insert(self.frames.len() - 1);
+            }
             // The dynamic linker's entry point has no unwind info to say so.
             if registers.sp() == resume.initial_sp {
                 return Err(Ending::Root);

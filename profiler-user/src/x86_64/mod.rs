@@ -6,6 +6,7 @@ mod decode;
 mod entries;
 mod forward;
 mod graph;
+mod haskell;
 mod infer;
 #[cfg(test)]
 mod oracle_tests;
@@ -17,6 +18,7 @@ use std::ops::Range;
 pub use cfi::{FrameIndex, eh_frame_rules};
 pub use decode::Code;
 pub use entries::Entries;
+pub use haskell::haskell_rules;
 pub use infer::{infer_jit_rules, infer_rules};
 pub use plt::{jump_target, plt_slot};
 pub use profd_common::arch::{Rule, step};

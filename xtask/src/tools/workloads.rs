@@ -8,8 +8,8 @@ use super::{apt, conda, python_environment};
 
 const PACKAGES: &[&str] = &[
     "g++",
-"ghc",
-"libpython3-dev",
+    "ghc",
+    "libpython3-dev",
     "libblis4-openmp",
     "libblis4-pthread",
     "libgmp-dev",
@@ -24,15 +24,17 @@ pub const PYTHON_RELEASES: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
 
 /// The prefix of a CPython with `NumPy`.
 pub fn python(release: &str) -> Result<PathBuf> {
-let abi = format!("python_abi=*=*_cp{}", release.replace('.', ""));
-conda::environment(&format!("python-{release}"), &[&format!("python={release}"), &abi, "numpy"])
+    let abi = format!("python_abi=*=*_cp{}", release.replace('.', ""));
+    conda::environment(&format!("python-{release}"), &[&format!("python={release}"), &abi, "numpy"])
 }
 
 pub fn install() -> Result<()> {
     apt::install(PACKAGES)?;
     python_environment("numpy", &["numpy"])?;
-python_environment("py-spy", &["py-spy"])?;
-for release in PYTHON_RELEASES { python(release)?; }
+    python_environment("py-spy", &["py-spy"])?;
+    for release in PYTHON_RELEASES {
+        python(release)?;
+    }
     conda::environment("mkl", &["--no-deps", "mkl", "llvm-openmp"])?;
     for release in ["1.10", "1.12"] {
         conda::environment(&format!("julia-{release}"), &[&format!("julia={release}")])?;

@@ -36,6 +36,8 @@ impl Rule {
     pub const RETURN_IN_REGISTER: u8 = 2;
     /// It does not come from unwind info.
     pub const INFERRED: u8 = 4;
+    /// The code is Haskell, whose own stack pointer is in `rbp`.
+    pub const HASKELL: u8 = 8;
 
     pub const fn of_kind(kind: u8) -> Self {
         Self {

@@ -1,0 +1,310 @@
+//! Walks the frames of a thread of CPython's, from 3.10 on.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::foreign::ForeignFrame;
+use crate::frame::{Ending, Memory};
+use crate::layout::ABSENT;
+
+/// How many threads and interpreters are searched for a thread's state.
+pub const MAX_THREADS: u32 = 4096;
+
+const TYPE: u32 = 8;
+const LENGTH: u32 = 16;
+const STRING_HASH: u32 = 24;
+const STRING_STATE: u32 = 32;
+const BYTES_DATA: u64 = 32;
+
+macro_rules! offsets {
+    ($($(#[$note:meta])* $field:ident,)*) => {
+        /// A release lacks those that are [`ABSENT`].
+        #[repr(C)]
+        #[derive(Clone, Copy, Pod, Zeroable)]
+        pub struct Offsets {
+            $($(#[$note])* pub $field: u32,)*
+        }
+
+        impl Offsets {
+            pub fn resolve(mut offset: impl FnMut(&'static str) -> u32) -> Self {
+                Self { $($field: offset(stringify!($field)),)* }
+            }
+        }
+    };
+}
+
+offsets! {
+    // In the runtime.
+    first_interpreter,
+    /// The thread that holds the GIL is here or in the interpreter.
+    runtime_holder,
+    // In an interpreter.
+    interpreter_holder,
+    next_interpreter,
+    first_thread,
+    collector,
+    /// In the collector.
+    collecting,
+    // In a thread's state.
+    next_thread,
+    thread_interpreter,
+    thread_id,
+    thread_frame,
+    /// Up to 3.12, each call of the evaluator has such a record on the native stack.
+    c_frame,
+    // In that record.
+    current_frame,
+    previous_c_frame,
+    // In a frame.
+    previous_frame,
+    code,
+    instruction,
+    is_entry,
+    owner,
+    /// A value of `owner`. From it up, the frame is on the native stack and only marks an entry.
+    first_native_owner,
+    // In a code object.
+    name,
+    file,
+    line_table,
+    first_line,
+    bytecode,
+    // In a string.
+    ascii_data,
+    compact_data,
+    /// The 10 of 3.10.
+    minor,
+}
+
+/// The interpreter of one process.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Interpreter {
+    pub runtime: u64,
+    pub code_type: u64,
+    /// It keeps the fingerprints of different processes apart.
+    pub salt: u64,
+    pub offsets: Offsets,
+}
+
+/// Memory from which whole strings can be taken.
+pub trait Bytes: Memory {
+    /// Copies as much of `length` as fits, and gives how much that is.
+    fn copy<const N: usize>(
+        &mut self,
+        into: &mut [u8; N],
+        address: u64,
+        length: u64,
+    ) -> Option<usize>;
+}
+
+#[inline]
+fn field(memory: &mut impl Memory, object: u64, offset: u32) -> Option<u64> {
+    memory.word(object.wrapping_add(offset.into()))
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Cursor {
+    interpreter: u64,
+    /// The state of the thread.
+    pub thread: u64,
+    frame: u64,
+    c_frame: u64,
+    /// The code object of the last frame.
+    code: u64,
+}
+
+impl Cursor {
+    #[inline]
+    pub fn begin_search(&mut self, python: &Interpreter, memory: &mut impl Memory) {
+        self.interpreter =
+            field(memory, python.runtime, python.offsets.first_interpreter).unwrap_or(0);
+        (self.thread, self.frame) = (0, 0);
+    }
+
+    /// Looks at one more state for that of the thread `id`. Gives none when the search is over.
+    #[inline]
+    pub fn search(
+        &mut self,
+        python: &Interpreter,
+        id: u64,
+        memory: &mut impl Memory,
+    ) -> Option<()> {
+        let offsets = &python.offsets;
+        if self.thread == 0 {
+            self.thread = field(memory, self.interpreter, offsets.first_thread)?;
+            self.interpreter = field(memory, self.interpreter, offsets.next_interpreter)?;
+        } else {
+            self.thread = field(memory, self.thread, offsets.next_thread)?;
+        }
+        (!self.enter(python, id, memory)).then_some(())
+    }
+
+    /// Gives whether `self.thread` is the state of the thread `id`, and has frames.
+    #[inline]
+    pub fn enter(&mut self, python: &Interpreter, id: u64, memory: &mut impl Memory) -> bool {
+        let offsets = &python.offsets;
+        self.frame = 0;
+        if self.thread != 0 && field(memory, self.thread, offsets.thread_id) == Some(id) {
+            if offsets.c_frame != ABSENT {
+                self.c_frame = field(memory, self.thread, offsets.c_frame).unwrap_or(0);
+            }
+            let (object, offset) = if offsets.thread_frame == ABSENT {
+                (self.c_frame, offsets.current_frame)
+            } else {
+                (self.thread, offsets.thread_frame)
+            };
+            self.frame = field(memory, object, offset).unwrap_or(0);
+        }
+        self.has_frames()
+    }
+
+    pub const fn has_frames(&self) -> bool {
+        self.frame != 0
+    }
+
+    /// Whether the thread that has been entered runs the cyclic collector.
+    #[inline]
+    pub fn is_collecting(&self, python: &Interpreter, memory: &mut impl Memory) -> Option<bool> {
+        let offsets = &python.offsets;
+        let interpreter = field(memory, self.thread, offsets.thread_interpreter)?;
+        let (object, holder) = if offsets.runtime_holder == ABSENT {
+            (interpreter, offsets.interpreter_holder)
+        } else {
+            (python.runtime, offsets.runtime_holder)
+        };
+        let collecting =
+            field(memory, interpreter, offsets.collector.wrapping_add(offsets.collecting))?;
+        Some(collecting as u32 == 1 && field(memory, object, holder)? == self.thread)
+    }
+
+    #[inline]
+    pub fn step(
+        &mut self,
+        python: &Interpreter,
+        memory: &mut impl Memory,
+    ) -> Result<ForeignFrame, Ending> {
+        if self.has_frames() {
+            self.read_frame(python, memory).ok_or(Ending::ForeignStack)
+        } else {
+            Err(Ending::Root)
+        }
+    }
+
+    #[inline]
+    fn read_frame(
+        &mut self,
+        python: &Interpreter,
+        memory: &mut impl Memory,
+    ) -> Option<ForeignFrame> {
+        let (offsets, frame) = (&python.offsets, self.frame);
+        self.frame = field(memory, frame, offsets.previous_frame)?;
+        let mut anchor = 0;
+        if offsets.owner != ABSENT {
+            if u32::from(field(memory, frame, offsets.owner)? as u8) >= offsets.first_native_owner {
+                return Some(ForeignFrame { code: 0, offset: 0, anchor: frame as u32 | 1 });
+            }
+        } else if offsets.is_entry == ABSENT || field(memory, frame, offsets.is_entry)? as u8 != 0 {
+            anchor = self.c_frame as u32 | 1;
+            self.c_frame = field(memory, self.c_frame, offsets.previous_c_frame).unwrap_or(0);
+        }
+
+        // From 3.14, the low bits are a tag.
+        self.code = field(memory, frame, offsets.code)? & !7;
+        let instruction = field(memory, frame, offsets.instruction)?;
+        let offset = if offsets.bytecode == ABSENT {
+            instruction.wrapping_mul(2)
+        } else {
+            instruction.wrapping_sub(self.code).wrapping_sub(offsets.bytecode.into())
+        };
+        Some(ForeignFrame {
+            code: self.fingerprint(python, memory)?,
+            offset: offset as u32,
+            anchor,
+        })
+    }
+
+    /// A code object that is freed often leaves its address, and those of its parts, to the next.
+    #[inline]
+    fn fingerprint(&self, python: &Interpreter, memory: &mut impl Memory) -> Option<u64> {
+        let (offsets, code) = (&python.offsets, self.code);
+        field(memory, code, TYPE).filter(|found| *found == python.code_type)?;
+        let mut hash = python.salt;
+        let mut mix =
+            |word: u64| hash = (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let name = field(memory, code, offsets.name)?;
+        mix(code);
+        mix(name);
+        mix(field(memory, name, STRING_HASH)?);
+        // Not every name has been hashed. Names that are made in a loop differ at the end.
+        let end = field(memory, name, LENGTH)?.wrapping_sub(8);
+        mix(field(memory, name.wrapping_add(end), offsets.ascii_data)?);
+        mix(field(memory, code, offsets.file)?);
+        mix(field(memory, code, offsets.line_table)?);
+        mix(field(memory, code, offsets.first_line)? & u64::from(u32::MAX));
+        Some(hash | 1)
+    }
+
+    /// Copies what names the last frame. Gives how many bytes of the record count.
+    #[inline]
+    pub fn describe(
+        &self,
+        python: &Interpreter,
+        record: &mut CodeRecord,
+        memory: &mut impl Bytes,
+    ) -> Option<usize> {
+        let (offsets, code) = (&python.offsets, self.code);
+        let (name, file) = (field(memory, code, offsets.name)?, field(memory, code, offsets.file)?);
+        record.head.name.read(offsets, name, memory)?;
+        record.head.file.read(offsets, file, memory)?;
+        record.head.first_line = field(memory, code, offsets.first_line)? as u32;
+        record.head.minor = offsets.minor;
+        let table = field(memory, code, offsets.line_table)?;
+        let length = field(memory, table, LENGTH).unwrap_or(0);
+        let copied = memory.copy(&mut record.line_table, table.wrapping_add(BYTES_DATA), length);
+        Some(size_of::<CodeHead>() + copied.unwrap_or(0))
+    }
+}
+
+/// A code object, sent when it is first seen. It ends where its line table does.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct CodeRecord {
+    pub head: CodeHead,
+    pub line_table: [u8; 28 * 1024],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct CodeHead {
+    pub kind: u64,
+    pub fingerprint: u64,
+    pub first_line: u32,
+    pub minor: u32,
+    pub name: Text,
+    pub file: Text,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Text {
+    /// Both in bytes: of a character, and of all.
+    pub width: u32,
+    pub length: u32,
+    pub bytes: [u8; 512],
+}
+
+impl Text {
+    #[inline]
+    fn read(&mut self, offsets: &Offsets, string: u64, memory: &mut impl Bytes) -> Option<()> {
+        const COMPACT: u64 = 1 << 5;
+        const ASCII: u64 = 1 << 6;
+        let state = field(memory, string, STRING_STATE).filter(|state| state & COMPACT != 0)?;
+        let data = if state & ASCII == 0 { offsets.compact_data } else { offsets.ascii_data };
+        self.width = (state >> 2) as u32 & 7;
+        let length = field(memory, string, LENGTH)?.wrapping_mul(self.width.into());
+        self.length =
+            memory.copy(&mut self.bytes, string.wrapping_add(data.into()), length)? as u32;
+        Some(())
+    }
+}

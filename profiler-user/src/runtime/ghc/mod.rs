@@ -1,0 +1,104 @@
+//! Programs that GHC has compiled, with its runtime. The kernel walks Haskell's own stack.
+
+mod names;
+
+use std::ops::Range;
+
+use super::{Appearance, Library, Meaning, Runtime, Topic};
+use crate::arch::{self, RuleRange};
+use crate::process::Module;
+use crate::profile::{Activity, Function, Role, SourceLine};
+use crate::text::base_name;
+
+const COLLECTING: &[&str] =
+    &["GarbageCollect", "gcWorkerThread", "waitForGcThreads", "scheduleDoGC"];
+/// A collector's thread that has nothing to do polls the others' queues.
+const POLLING: &[&str] = &["any_work"];
+/// The frames that the runtime keeps between a program's own.
+const FRAMES: &[&str] = &[
+    "stg_upd_frame",
+    "stg_bh_upd_frame",
+    "stg_marked_upd_frame",
+    "stg_catch_frame",
+    "stg_ap_",
+    "stg_enter",
+    "stg_forceIO",
+];
+
+pub struct Ghc;
+
+fn is_haskell(module: &Module) -> bool {
+    let is_signed = || {
+        let comment = module.elf()?.section(".comment")?;
+        comment.bytes.split(|byte| *byte == 0).find(|entry| entry.starts_with(b"GHC "))
+    };
+    base_name(&module.name).starts_with("libHS") || is_signed().is_some()
+}
+
+impl Runtime for Ghc {
+    fn name(&self) -> &'static str {
+        "ghc"
+    }
+
+    fn owns_library(&self, library: &Library<'_>) -> bool {
+        is_haskell(library.module)
+    }
+
+    fn meaning(&self, function: &str) -> Meaning {
+        let function = function.split('.').next().unwrap_or(function);
+        let activity = if POLLING.contains(&function) {
+            Some(Activity::Spin)
+        } else {
+            COLLECTING.contains(&function).then_some(Activity::Gc)
+        };
+        Meaning {
+            activity,
+            role: (function == "gcWorkerThread").then_some(Role::Gc),
+            ..Meaning::default()
+        }
+    }
+
+    fn unwind_rules(
+        &self,
+        module: &Module,
+        offset: u64,
+        block: Range<u64>,
+    ) -> Option<Vec<RuleRange>> {
+        let elf = module.elf().filter(|_| is_haskell(module))?;
+        // Haskell code has no unwind info, or with -g some that describes its own stack.
+        let (Ok(extent) | Err(extent)) = elf.frames().locate(elf, offset);
+        Some(arch::haskell_rules(
+            elf.code_at(offset)?,
+            extent.start.max(block.start)..extent.end.min(block.end),
+        ))
+    }
+
+    fn tidy_name(&self, line: &mut SourceLine) {
+        if let Some(name) = names::as_written(&line.function) {
+            line.function = name.into();
+        }
+    }
+
+    fn appearance(&self, function: &Function) -> Option<Appearance> {
+        let name = &*function.name;
+        if FRAMES.iter().any(|start| name.starts_with(start)) {
+            Some(Appearance::Plumbing)
+        } else {
+            (name.starts_with("stg_") || names::is_library(name)).then_some(Appearance::Library)
+        }
+    }
+
+    fn title(&self) -> &'static str {
+        "GHC"
+    }
+
+    fn advice(&self, topic: Topic) -> Option<&'static str> {
+        match topic {
+            Topic::Threads => Some("+RTS -N and -qn"),
+            Topic::LessGc => Some(
+                "Try a larger nursery (+RTS -A64m), or fewer threads for the collector (+RTS -qn2, or -qg).",
+            ),
+            Topic::LessSpinning | Topic::LessCompiling => None,
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Python frames stand among the native ones, on every release.
+
+use std::path::PathBuf;
+
+use crate::blas::blas_settings;
+use crate::support::{
+    Finished, Lab, Outcome, Stack, Stacks, assert_at_least, assert_within, run, tool,
+};
+
+const RELEASES: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
+/// Stripped, and not position-independent.
+const DEBIANS: &str = "/usr/bin/python3";
+
+fn conda(release: &str) -> PathBuf {
+    tool(&format!("python-{release}/env/bin/python"))
+}
+
+fn profile<'a>(lab: &'a Lab, python: &std::path::Path, words: &str) -> (Outcome<'a>, Finished) {
+    let (script, words) = words.split_once(' ').unwrap();
+    println!("{}", python.display());
+    let line = format!(
+        "{} {} -B {} {words}",
+        blas_settings(2),
+        python.display(),
+        Lab::workload(script).display()
+    );
+    lab.profile(lab.start(&line))
+}
+
+fn on_each_build(words: &str, check: impl Fn(&Outcome<'_>, &Finished)) {
+    for python in RELEASES.map(conda).into_iter().chain([DEBIANS.into()]) {
+        let lab = Lab::new();
+        let (outcome, truth) = profile(&lab, &python, &format!("modes.py {words}"));
+        outcome.assert_whole(0.98);
+        check(&outcome, &truth);
+    }
+}
+
+#[test]
+fn blas_time_stands_under_the_python_line() {
+    for release in RELEASES {
+        let lab = Lab::new();
+        let (outcome, _) = profile(&lab, &conda(release), "products.py 1.5 800 0");
+        let lines = outcome.line_shares("--own-code --focus dgemm_kernel");
+        assert_at_least(
+            "under the product",
+            lines[&Lab::line_of("products.py", "matrix @ matrix")],
+            0.99,
+        );
+        outcome.stacks().assert_share("the worker", 0.3, |stack| {
+            stack.follows(&["real_caller", "[pool worker]"])
+        });
+    }
+}
+
+#[test]
+fn frames_have_names_and_lines_and_no_evaluator() {
+    on_each_build("mixed 0.5", |outcome, _| {
+        let stacks = outcome.stacks();
+        stacks
+            .assert_share("in order", 0.98, |stack| stack.follows(&["<module>", "main", "mixed"]));
+        stacks
+            .assert_share("a method", 0.1, |stack| stack.has("Words.größe") || stack.has("größe"));
+        stacks.assert_share("no evaluator", 0.99, |stack| !stack.has_part("EvalFrame"));
+        outcome
+            .stacks_with("--all-frames")
+            .assert_share("with it", 0.5, |stack| stack.has_part("EvalFrame"));
+        assert_at_least(
+            "the hot line",
+            outcome.line_shares("--own-code")[&Lab::line_of("modes.py", "# squares")],
+            0.25,
+        );
+    });
+}
+
+#[test]
+fn a_callback_shows_python_native_python() {
+    on_each_build("callback 0.4", |outcome, _| {
+        let position = |stack: &Stack, name| stack.0.iter().position(|frame| frame == name);
+        outcome.stacks().with("key").assert_share("native frames between", 0.98, |stack| {
+            matches!((position(stack, "callback"), position(stack, "key")), (Some(outer), Some(inner)) if inner > outer + 1)
+        });
+    });
+}
+
+#[test]
+fn generators_and_coroutines_have_their_callers() {
+    on_each_build("coroutines 0.4", |outcome, _| {
+        let path = ["coroutines", "awaits", "awaited", "numbers", "count_up"];
+        outcome
+            .stacks()
+            .with("count_up")
+            .assert_share("callers", 0.98, |stack| stack.follows(&path));
+        outcome.stacks_with("--own-code").with("count_up").assert_share(
+            "own code",
+            0.98,
+            |stack| stack.0[2..] == path,
+        );
+    });
+}
+
+#[test]
+fn six_hundred_frames_are_whole() {
+    for python in [conda("3.14"), DEBIANS.into()] {
+        let lab = Lab::new();
+        let stacks = profile(&lab, &python, "modes.py deep 0.4").0.stacks().with("count_up");
+        stacks
+            .assert_share("depth", 0.98, |stack| stack.is_whole() && stack.depth_of("deep") == 601);
+    }
+}
+
+#[test]
+fn threads_that_have_released_the_gil_keep_their_frames() {
+    on_each_build("without_gil 0.4", |outcome, _| {
+        outcome
+            .stacks()
+            .with("deflate")
+            .assert_share("callers", 0.98, |stack| stack.follows(&["squeeze", "deflate"]));
+    });
+}
+
+#[test]
+fn children_are_followed_whether_forked_or_spawned() {
+    on_each_build("children 0.1", |outcome, _| {
+        let stacks = outcome.stacks().with("in_child");
+        stacks.assert_share("forked", 0.25, |stack| stack.follows(&["children", "in_child"]));
+        stacks.assert_share("spawned", 0.25, |stack| stack.follows(&["spawn_main", "in_child"]));
+    });
+}
+
+#[test]
+fn the_collectors_share_is_pythons_own() {
+    on_each_build("cycles 1.2", |outcome, truth| {
+        assert_within("GC", outcome.activity_share("gc"), truth.value("gc"), 0.06);
+    });
+}
+
+#[test]
+fn code_that_is_freed_keeps_its_own_name() {
+    on_each_build("freed 0.5", |outcome, _| {
+        for colour in ["red", "tan"] {
+            let stacks = outcome.stacks().with(&format!("run_{colour}"));
+            stacks.assert_share(colour, 0.97, |stack| stack.has(&format!("made_{colour}")));
+        }
+    });
+}
+
+#[test]
+fn a_shared_library_serves_as_well() {
+    let lab = Lab::new();
+    let library = run(&mut lab.shell("ls /usr/lib/x86_64-linux-gnu/libpython3.*.so.1.0"));
+    lab.compile("embedded.c", "embedded", &library);
+    let outcome =
+        lab.record(&format!("./embedded -B {} mixed 0.5", Lab::workload("modes.py").display()));
+    outcome.stacks().assert_share("from its start", 0.8, |stack| stack.follows(&["main", "mixed"]));
+}
+
+#[test]
+fn an_unknown_release_gets_native_stacks_and_a_message() {
+    let lab = Lab::new();
+    let mut bytes = std::fs::read(conda("3.13")).unwrap();
+    let cookies: Vec<_> =
+        (0..bytes.len()).filter(|start| bytes[*start..].starts_with(b"xdebugpy")).collect();
+    for cookie in cookies {
+        bytes[cookie] = b'y';
+    }
+    std::fs::write(lab.path("python"), bytes).unwrap();
+    run(&mut lab.shell("chmod +x python"));
+    let (home, script) = (tool("python-3.13/env"), Lab::workload("modes.py"));
+    let line = format!(
+        "PYTHONHOME={0} LD_LIBRARY_PATH={0}/lib ./python -B {1} mixed 0.3",
+        home.display(),
+        script.display()
+    );
+    let (outcome, _) = lab.profile(lab.start(&line));
+    assert!(outcome.profd.stderr.contains("native only"), "{}", outcome.profd.stderr);
+    outcome.stacks_with("--all-frames").assert_share("native", 0.98, |stack| {
+        stack.follows(&["Py_RunMain"]) && !stack.has("mixed")
+    });
+}
+
+#[test]
+fn the_hottest_functions_agree_with_py_spy() {
+    let lab = Lab::new();
+    let mut python =
+        lab.start(&format!("{DEBIANS} -B {} mixed 60", Lab::workload("modes.py").display()));
+    python.release();
+    let attached = lab.attach(python.pid(), "-F 997 --no-listen");
+    let words = format!(
+        "record --pid {} --duration 6 --rate 797 --nolineno --format raw -o spy.txt",
+        python.pid()
+    );
+    run(&mut lab.command(tool("py-spy/bin/py-spy"), &words));
+    let (ours, theirs) =
+        (attached.interrupt().stacks_with("--own-code"), Stacks::parse(&lab.read("spy.txt")));
+    for name in ["count_up", "<dictcomp>"] {
+        let is_leaf = |stack: &Stack| stack.0.last().unwrap().contains(name);
+        assert_within(name, ours.share(is_leaf), theirs.share(is_leaf), 0.03);
+    }
+}
