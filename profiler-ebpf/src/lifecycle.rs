@@ -7,6 +7,7 @@ use profd_common::records::{Loss, TaskRecord, kind};
 use profd_common::tables::Target;
 
 use crate::maps::{INTERPRETERS, MAPPINGS, TARGETS, WATCHES, count_loss, ring_is_fuller_than};
+use crate::memory::GROWTH;
 use crate::sys;
 use crate::task::Task;
 
@@ -106,6 +107,7 @@ fn forget(tgid: u32) {
     let _ = TARGETS.remove(tgid);
     let _ = MAPPINGS.remove(tgid);
     let _ = WATCHES.remove(tgid);
+    let _ = GROWTH.remove(tgid);
 }
 
 fn send(record: &TaskRecord) {

@@ -18,7 +18,7 @@ pub struct Search {
 }
 
 pub fn cache_slot(address: u64) -> usize {
-    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize
+    sys::hash(address, CACHE_BITS)
 }
 
 /// Puts the rule for `address` into its cache slot. Gives 0 if there is none.

@@ -13,6 +13,8 @@ use profd_common::tables::{
     Target, WatchList,
 };
 
+use crate::sys;
+
 #[unsafe(no_mangle)]
 pub static LAYOUT: Global<KernelLayout> = Global::new(KernelLayout::UNSET);
 
@@ -50,6 +52,11 @@ pub static RECORDS: RingBuf = RingBuf::with_byte_size(1 << 22, 0);
 
 #[map]
 static LOSSES: PerCpuArray<u64> = PerCpuArray::with_max_entries(Loss::COUNT, 0);
+
+/// The current process, if it is sampled.
+pub fn current_target() -> Option<&'static Target> {
+    sys::find(&TARGETS, &sys::current_tgid()).filter(|target| target.stage == Target::SAMPLED)
+}
 
 pub fn count_loss(loss: Loss) {
     if let Some(count) = LOSSES.get_ptr_mut(loss as u32) {

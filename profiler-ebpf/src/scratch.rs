@@ -1,4 +1,4 @@
-//! The working memory of the sampling program, one per CPU.
+//! The working memory of the programs that take samples, one per CPU.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
@@ -28,6 +28,7 @@ pub struct Scratch {
     pub stack_pointers: StackPointers,
     /// The stack pointer and `rbp` of the innermost frame that may run Haskell, or zeros.
     pub haskell: [u64; 2],
+    is_in_use: u64,
 }
 
 #[repr(C)]
@@ -86,4 +87,20 @@ static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 
 pub fn scratch() -> Option<&'static mut Scratch> {
     sys::this_cpus(&SCRATCH)
+}
+
+/// Gives none if this program has interrupted another that is taking a sample.
+#[expect(clippy::inline_always, reason = "the verifier allows few calls within one another")]
+#[inline(always)]
+pub fn with_scratch<T>(take_sample: impl FnOnce() -> T) -> Option<T> {
+    let is_in_use = &raw mut scratch()?.is_in_use;
+    // SAFETY: the value is this CPU's, and a program that interrupts this one ends before it goes on.
+    unsafe {
+        (is_in_use.read_volatile() == 0).then(|| {
+            is_in_use.write_volatile(1);
+            let result = take_sample();
+            is_in_use.write_volatile(0);
+            result
+        })
+    }
 }

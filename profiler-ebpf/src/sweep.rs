@@ -3,11 +3,17 @@
 use core::ptr;
 
 use aya_ebpf::bindings::seq_file;
-use aya_ebpf::helpers::generated::bpf_seq_write;
-use profd_common::records::{ProcessRecord, kind};
+use aya_ebpf::helpers::generated::{bpf_get_task_stack, bpf_seq_write};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
+use profd_common::records::{ProcessRecord, Sleeper, SleeperRecord, kind};
+use profd_common::tables::Target;
 
 use crate::lifecycle::accounted_target;
+use crate::stack::bare_sample;
 use crate::task::Task;
+use crate::waits::{self, OPEN_WAITS, OpenWait};
+use crate::{arch, sys};
 
 /// The kernel's `bpf_iter__task`.
 #[repr(C)]
@@ -56,4 +62,65 @@ extern "C" fn list_threads(context: &Context) -> u32 {
         context.write(&task.record(kind::SEEN, target));
     }
     0
+}
+
+#[map]
+static SLEEPER: Array<SleeperRecord> = Array::with_max_entries(1, 0);
+
+/// Finds the waits that began before the recording, and the long ones that chance has passed over.
+/// From now on, each stands for itself alone.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn list_sleepers(context: &Context) -> u32 {
+    // SAFETY: only one thread of the daemon's runs this program.
+    let Some(record) = SLEEPER.get_ptr_mut(0).map(|record| unsafe { &mut *record }) else {
+        return 0;
+    };
+    // The kernel runs the program again for a record that did not fit its buffer.
+    let id = Task(sys::scalar(context.task)).id();
+    let is_repeat = core::mem::replace(&mut record.sample.task, id) == id;
+    if let Some(task) = context.task()
+        && describe_sleeper(task, is_repeat, record).is_some()
+    {
+        context.write(record);
+    }
+    0
+}
+
+fn describe_sleeper(task: Task, is_repeat: bool, record: &mut SleeperRecord) -> Option<()> {
+    let target = accounted_target(task).filter(|target| target.stage == Target::SAMPLED)?;
+    let (runs, swept) = (task.runs(), task.parked_at());
+    let is_known = sys::find(&OPEN_WAITS, &{ task.0 }).is_some_and(|wait| wait.swept == swept);
+    if swept == 0 || task.is_exiting() || is_known && !is_repeat {
+        return None;
+    }
+    let image = task.image(target);
+    waits::open(task, &OpenWait { image, pid: target.pid.into(), woken: 0, swept })?;
+
+    let is_runnable = task.is_runnable();
+    record.sample = bare_sample(
+        if is_runnable { kind::PREEMPTED } else { kind::BLOCKED },
+        task,
+        image,
+        target.pid,
+    );
+    record.sample.value = 1;
+    if !is_runnable {
+        let (frames, room) =
+            (record.kernel_frames.as_mut_ptr(), size_of_val(&record.kernel_frames));
+        // SAFETY: the task is the kernel's own pointer, and the helper writes at most `room` bytes.
+        let bytes = unsafe { bpf_get_task_stack(task.0 as *mut _, frames.cast(), room as u32, 0) };
+        record.sample.kernel_frames = (bytes.max(0) as u64 / 8) as u8;
+    }
+    let initial_sp = task.initial_sp();
+    record.resume.initial_sp = initial_sp.unwrap_or(0);
+    let has_user_stack =
+        initial_sp.is_some() && arch::read_registers(task, &mut record.resume.registers);
+    record.sleeper = Sleeper {
+        thread_pointer: task.thread_pointer(),
+        runs,
+        tid: task.tid_at(target.level),
+        has_user_stack: has_user_stack.into(),
+    };
+    (task.parked_at() == swept).then_some(())
 }

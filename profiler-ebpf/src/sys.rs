@@ -23,6 +23,21 @@ pub fn cpu() -> u32 {
     unsafe { generated::bpf_get_smp_processor_id() }
 }
 
+pub fn random() -> u32 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { generated::bpf_get_prandom_u32() }
+}
+
+pub fn hash(value: u64, bits: u32) -> usize {
+    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+}
+
+/// `counter` is in a map's value.
+pub fn add_atomically(counter: *mut u64, amount: u64) {
+    // SAFETY: the verifier checks the pointer.
+    unsafe { core::arch::asm!("lock *(u64 *)({0} + 0) += {1}", in(reg) counter, in(reg) amount) };
+}
+
 pub fn current_tgid() -> u32 {
     (helpers::bpf_get_current_pid_tgid() >> 32) as u32
 }

@@ -2,8 +2,9 @@
 
 use aya_ebpf::helpers::generated::bpf_get_current_task;
 use bytemuck::Pod;
+use profd_common::PAGE_SIZE;
 use profd_common::layout::{ABSENT, KernelLayout};
-use profd_common::records::{Counters, TaskId, TaskRecord};
+use profd_common::records::{Counters, ImageId, TaskId, TaskRecord};
 use profd_common::tables::Target;
 
 use crate::maps::LAYOUT;
@@ -64,6 +65,40 @@ impl Task {
         self.field::<u64>(offset!(voluntary_switches)) + self.field::<u64>(offset!(forced_switches))
     }
 
+    pub fn is_runnable(self) -> bool {
+        self.field::<u32>(offset!(state)) == 0
+    }
+
+    pub fn runs(self) -> u64 {
+        self.optional(offset!(runs))
+    }
+
+    fn optional(self, offset: u64) -> u64 {
+        if offset == u64::from(ABSENT) { 0 } else { self.field(offset) }
+    }
+
+    pub fn mm(self) -> u64 {
+        self.field(offset!(mm))
+    }
+
+    /// The kernel adds each CPU's changes in batches, of 32 pages or more.
+    pub fn resident_bytes(self) -> u64 {
+        /// Files, anonymous memory and shared memory. The one between is swap.
+        const KINDS: [u64; 3] = [0, 1, 3];
+        let (mm, first, stride) = (self.mm(), offset!(mm_resident), offset!(mm_resident_stride));
+        if mm == 0 || first == u64::from(ABSENT) {
+            return 0;
+        }
+        let stride = if stride == u64::from(ABSENT) { 8 } else { stride };
+        let pages: i64 =
+            KINDS.iter().map(|kind| read_kernel::<i64>(mm + first + kind * stride)).sum();
+        pages.max(0) as u64 * PAGE_SIZE as u64
+    }
+
+    pub fn image(self, target: &Target) -> ImageId {
+        ImageId { tgid: self.tgid(), exec_id: self.exec_id(), process_start: target.start_time }
+    }
+
     pub fn kernel_stack(self) -> u64 {
         self.field(offset!(kernel_stack))
     }
@@ -94,7 +129,7 @@ impl Task {
     /// The stack pointer with which the process began. There is none while a thread has no user
     /// stack: in a kernel thread, late in an exit, and between two programs in an exec.
     pub fn initial_sp(self) -> Option<u64> {
-        let mm: u64 = self.field(offset!(mm));
+        let mm = self.mm();
         let in_kernel_only = self.field::<u32>(offset!(flags)) & (PF_KTHREAD | PF_IO_WORKER) != 0;
         if mm == 0 || in_kernel_only || read_kernel::<u64>(mm + offset!(mm_end_code)) == 0 {
             return None;
@@ -117,7 +152,6 @@ impl Task {
     #[expect(clippy::inline_always, reason = "the record must be built in the caller's frame")]
     #[inline(always)]
     pub fn record(self, kind: u32, target: &Target) -> TaskRecord {
-        let run_delay = offset!(run_delay);
         TaskRecord {
             kind,
             exiting: self.is_exiting().into(),
@@ -132,8 +166,9 @@ impl Task {
                 runtime: self.field(offset!(runtime)),
                 user: self.field(offset!(user_time)),
                 system: self.field(offset!(system_time)),
-                run_delay: if run_delay == u64::from(ABSENT) { 0 } else { self.field(run_delay) },
+                run_delay: self.optional(offset!(run_delay)),
             },
+            resident: self.resident_bytes(),
             name: self.field(offset!(name)),
             process_name: Self(self.field(offset!(leader))).field(offset!(name)),
         }

@@ -24,6 +24,11 @@ fn saved_registers(task: Task) -> u64 {
     sys::scalar(own).wrapping_sub(Task::current().kernel_stack()).wrapping_add(task.kernel_stack())
 }
 
+pub fn current_user_sp() -> u64 {
+    // SAFETY: the helpers give the current task's registers, and the verifier guards the read.
+    unsafe { (*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs)).rsp }
+}
+
 /// Fails for 32-bit code.
 pub fn read_registers(task: Task, registers: &mut Registers) -> bool {
     let words: [u64; size_of::<pt_regs>() / 8] = sys::read_kernel(saved_registers(task));

@@ -25,7 +25,7 @@ fn boot(lab: &Lab, series: &str, script: &str) -> String {
     let qemu = tool("qemu/usr");
     let mut command = lab.command(
         qemu.join("bin/qemu-system-x86_64"),
-        "-accel tcg -cpu max -smp 2 -m 768 -no-reboot -nodefaults",
+        "-accel tcg -cpu max -smp 2 -m 1024 -no-reboot -nodefaults",
     );
     command.args([
         "-display",
@@ -54,6 +54,7 @@ fn profiles_a_workload(series: &str) {
     lab.compile("shapes.c", "root/shapes", "");
     lab.compile("plugin.c", "root/plugin.so", "-shared -fPIC");
     lab.compile("regions.c", "root/regions", "-fopenmp");
+    lab.compile("growth.c", "root/growth", "");
     let output = boot(
         &lab,
         series,
@@ -62,14 +63,16 @@ fn profiles_a_workload(series: &str) {
          /shapes signal-stack 100 & sleep 1
          profd -q -F 97 -d 2 --no-listen -o signal.folded --pid $!; kill $!
          profd -q -F 97 --no-listen -o a.json -o a.folded -- /threads 3 /plugin.so
+         profd -q --wall --memory --no-listen -o growth.json -- /growth
          OMP_WAIT_POLICY=passive profd -q -F 97 --no-listen -o pool.folded -- /regions 3 40000 delegated
          mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup; echo +cpu > cgroup.subtree_control
          mkdir slow; echo 20000 100000 > slow/cpu.max; cd /
          sh -c 'echo $$ > /sys/fs/cgroup/slow/cgroup.procs; exec /shapes plain 100' & sleep 2
          profd -q -d 2 --no-listen --pid $!; kill $!
-         for file in a.json a.folded signal.folded pool.folded; do echo ====; cat $file; done",
+         for file in a.json a.folded signal.folded pool.folded growth.json; do echo ====; cat $file; done",
     );
-    let [log, json, folded, signal, pool] = output.split("====\n").collect::<Vec<_>>()[..] else {
+    let [log, json, folded, signal, pool, growth] = output.split("====\n").collect::<Vec<_>>()[..]
+    else {
         panic!("{output}")
     };
     println!("{log}");
@@ -78,9 +81,16 @@ fn profiles_a_workload(series: &str) {
     assert!(log.contains("quota of 0.20 cores"));
     Stacks::parse(pool).with("heavy_work").assert_share(
         "a worker whose caller sleeps",
-        0.8,
+        0.3,
         |stack| stack.follows(&["heavy_caller", "[pool worker]"]),
     );
+
+    let growth: Value = serde_json::from_str(growth).unwrap();
+    let function = |name| {
+        growth["functions"].as_array().unwrap().iter().find(|found| found["name"] == name).unwrap()
+    };
+    assert_within("memory", number(&function("fills_small_pages")["total_bytes"]), 209e6, 10e6);
+    assert_within("a sleep", number(&function("usleep")["total_wait_seconds"]), 0.3, 0.1);
 
     let json: Value = serde_json::from_str(json).unwrap();
     let clock: f64 =

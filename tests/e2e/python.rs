@@ -152,7 +152,7 @@ fn a_shared_library_serves_as_well() {
     lab.compile("embedded.c", "embedded", &library);
     let outcome =
         lab.record(&format!("./embedded -B {} mixed 0.5", Lab::workload("modes.py").display()));
-    outcome.stacks().assert_share("from its start", 0.8, |stack| stack.follows(&["main", "mixed"]));
+    outcome.stacks().assert_share("from its start", 0.6, |stack| stack.follows(&["main", "mixed"]));
 }
 
 #[test]

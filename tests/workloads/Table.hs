@@ -33,7 +33,7 @@ descend depth n = descend (depth - 1) n `rem` 7 + depth
 callsC :: Int -> Double -> IO Double
 callsC 0 total = pure total
 callsC n total = do
-  x <- safely 300 (fromIntegral n)
+  x <- safely 300 (fromIntegral (n `rem` 1000))
   callsC (n - 1) $! foldl' (\t i -> t + quickly (x + fromIntegral i)) total [2 .. 40 :: Int]
 
 {-# NOINLINE transact #-}

@@ -59,6 +59,10 @@ function sudden(seconds)
     @ccall raise(9::Cint)::Cint
 end
 
+@noinline blocks_in_c() = @ccall usleep(10_000::Cuint)::Cint
+@noinline yields() = sleep(0.01)
+@noinline waits() = (blocks_in_c(); yields())
+
 @noinline hundred() = for _ in 1:100; multiply(); end
 
 function drive(step, seconds)

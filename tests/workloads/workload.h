@@ -49,3 +49,16 @@ static inline void ready(void) {
   puts("ready");
   await_line();
 }
+
+static inline void time_steps(double seconds, void (*const steps[3])(void), const char *const names[3]) {
+  double spent[3] = {0}, start = seconds_on(CLOCK_MONOTONIC), now = start;
+  for (int i = 0; now < start + seconds; i = (i + 1) % 3) {
+    double before = now;
+    steps[i]();
+    spent[i] += (now = seconds_on(CLOCK_MONOTONIC)) - before;
+  }
+  for (int i = 0; i < 3; i++) printf("share %s %f\n", names[i], spent[i] / (now - start));
+}
+
+// Calls three functions in turn, and prints the share of the wall time that each had.
+#define TIME_STEPS(seconds, a, b, c) time_steps(seconds, (void (*[])(void)){a, b, c}, (const char *[]){#a, #b, #c})

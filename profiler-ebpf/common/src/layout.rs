@@ -18,6 +18,7 @@ macro_rules! kernel_layout {
             pub const UNSET: Self = Self { $($field: ABSENT,)* };
 
             /// Asks for the offset of each `structure.member.member`. A final `?` marks it optional.
+            /// With `#` before it, the member is an array, and the size of an element is wanted.
             pub fn resolve<E>(mut offset: impl FnMut(&'static str) -> Result<u32, E>) -> Result<Self, E> {
                 Ok(Self { $($field: offset($path)?,)* })
             }
@@ -39,7 +40,9 @@ kernel_layout! {
     user_time = "task_struct.utime",
     system_time = "task_struct.stime",
     run_delay = "task_struct.sched_info.run_delay?",
-    cpus_allowed = "task_struct.nr_cpus_allowed",
+    runs = "task_struct.sched_info.pcount?",
+state = "task_struct.__state",
+cpus_allowed = "task_struct.nr_cpus_allowed",
     on_cpu = "task_struct.on_cpu?",
     voluntary_switches = "task_struct.nvcsw",
     forced_switches = "task_struct.nivcsw",
@@ -50,6 +53,8 @@ kernel_layout! {
     mm = "task_struct.mm",
     mm_start_stack = "mm_struct.start_stack",
     mm_end_code = "mm_struct.end_code",
-    pid_level = "pid.level",
+    mm_resident = "mm_struct.rss_stat.count?",
+mm_resident_stride = "#mm_struct.rss_stat?",
+pid_level = "pid.level",
     pid_numbers = "pid.numbers",
 }

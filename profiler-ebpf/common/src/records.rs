@@ -16,18 +16,26 @@ pub mod kind {
     /// A [`SampleRecord`](super::SampleRecord) without frames: the watched thread is on a CPU again.
     pub const RESUMED: u32 = 4;
     /// The low half of the stack pointer of each user frame, behind an [`Attachment`](super::Attachment).
-    pub const STACK_POINTERS: u32 = 10;
+    pub const STACK_POINTERS: u32 = 5;
     /// A [`ForeignStack`](crate::foreign::ForeignStack).
-    pub const FOREIGN_STACK: u32 = 11;
+    pub const FOREIGN_STACK: u32 = 6;
     /// A [`CodeRecord`](crate::python::CodeRecord).
-    pub const CODE: u32 = 12;
+    pub const CODE: u32 = 7;
+    /// Samples of a thread that leaves the CPU, to wait or against its will. Each stands for `value`
+    /// such waits, and holds until the next record of that thread.
+    pub const BLOCKED: u32 = 8;
+    pub const PREEMPTED: u32 = 9;
+    /// A sample without frames. `value` is when the thread was woken, or 0.
+    pub const WAIT_ENDED: u32 = 10;
+    /// A sample of a thread that has made `value` bytes resident.
+    pub const FAULTED: u32 = 11;
     // The rest are task records.
-    pub const STARTED: u32 = 5;
-    pub const EXECUTED: u32 = 6;
-    pub const EXITED: u32 = 7;
+    pub const STARTED: u32 = 12;
+    pub const EXECUTED: u32 = 13;
+    pub const EXITED: u32 = 14;
     /// The final account: at exit, the scheduler's figures are up to a tick behind.
-    pub const FREED: u32 = 8;
-    pub const SEEN: u32 = 9;
+    pub const FREED: u32 = 15;
+    pub const SEEN: u32 = 16;
 }
 
 /// The address of a thread's `task_struct`. Unlike its tid, it survives an exec from any thread.
@@ -47,6 +55,8 @@ pub struct SampleRecord {
     pub image: ImageId,
     /// The serial of the mapping table that the walk used, or 0.
     pub table: u64,
+    /// Its kind says what it means.
+    pub value: u64,
     pub pid: u32,
     pub kernel_frames: u8,
     /// An [`Ending`](crate::frame::Ending).
@@ -74,6 +84,26 @@ pub struct Resume {
     pub registers: Registers,
     /// The stack pointer with which the process began.
     pub initial_sp: u64,
+}
+
+/// A thread that a sweep has found off the CPU. The daemon reads its stack, which holds still.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct SleeperRecord {
+    pub sample: SampleRecord,
+    pub resume: Resume,
+    pub sleeper: Sleeper,
+    pub kernel_frames: [u64; 64],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Sleeper {
+    pub thread_pointer: u64,
+    /// How often it has been put on a CPU, as in `/proc/TID/schedstat`; 0 if the kernel does not count.
+    pub runs: u64,
+    pub tid: u32,
+    pub has_user_stack: u32,
 }
 
 /// The start of a record that belongs to the next sample from the same CPU.
@@ -127,6 +157,8 @@ pub struct TaskRecord {
     pub tid: u32,
     pub start_time: u64,
     pub counters: Counters,
+    /// The resident size of its process, in bytes.
+    pub resident: u64,
     pub name: [u8; 16],
     pub process_name: [u8; 16],
 }

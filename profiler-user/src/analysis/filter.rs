@@ -1,8 +1,11 @@
 //! Narrows a profile down.
 
+use std::ops::Range;
+
 use regex::Regex;
 
-use crate::profile::{Activity, Importer, Profile, SampleKey, Thread, ThreadId};
+use crate::clock::Nanos;
+use crate::profile::{Activity, Importer, Info, Profile, SampleKey, State, Thread, ThreadId, Wait};
 
 /// An empty list lets everything through.
 #[derive(Default)]
@@ -11,6 +14,11 @@ pub struct Filter {
     /// Names or ids.
     pub threads: Vec<String>,
     pub activities: Vec<Activity>,
+    pub states: Vec<State>,
+    pub waits: Vec<Wait>,
+    pub phases: Vec<String>,
+    /// Since the Unix epoch. Samples are kept by the slot.
+    pub time: Option<Range<Nanos>>,
     /// Some function in the stack must match it.
     pub focus: Option<Regex>,
 }
@@ -23,9 +31,27 @@ impl Filter {
             && (self.threads.is_empty() || self.threads.iter().any(is_named))
     }
 
+    fn keeps_sample(&self, key: &SampleKey, info: &Info) -> bool {
+        let is_in_phase = |name: &String| key.phase.is_some() && key.phase == info.phase(name);
+        let middle = info
+            .start
+            .saturating_add(info.slot.saturating_mul(key.slot.into()))
+            .saturating_add(info.slot / 2);
+        (self.activities.is_empty() || self.activities.contains(&key.activity))
+            && (self.states.is_empty() || self.states.contains(&key.state))
+            && (self.waits.is_empty() || key.wait.is_some_and(|wait| self.waits.contains(&wait)))
+            && (self.phases.is_empty() || self.phases.iter().any(is_in_phase))
+            && self.time.as_ref().is_none_or(|time| time.contains(&middle.min(info.end())))
+    }
+
     pub fn apply(&self, profile: &Profile) -> Profile {
         let mut kept = Profile { info: profile.info.clone(), ..Profile::default() };
-        kept.info.is_partial |= !self.activities.is_empty() || self.focus.is_some();
+        let lists = [self.activities.len(), self.states.len(), self.waits.len(), self.phases.len()];
+        let cuts_time = self
+            .time
+            .as_ref()
+            .is_some_and(|time| time.start > profile.info.start || time.end < profile.info.end());
+        kept.info.is_partial |= lists != [0; 4] || cuts_time || self.focus.is_some();
         let keep = |thread: &Thread| {
             self.keeps_thread(thread).then(|| {
                 kept.threads.push(thread.clone());
@@ -40,7 +66,7 @@ impl Filter {
         let mut importer = Importer::new(profile);
         for (key, weight) in &profile.samples {
             if let Some(thread) = threads[usize::from(key.thread)]
-                && (self.activities.is_empty() || self.activities.contains(&key.activity))
+                && self.keeps_sample(key, &profile.info)
                 && in_focus.as_ref().is_none_or(|matches| {
                     profile.lines(key.stack).any(|line| matches[usize::from(line.function)])
                 })

@@ -6,15 +6,14 @@ use std::hash::Hash;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::clock::Nanos;
-use crate::profile::{FunctionId, Line, Profile};
+use crate::profile::{FunctionId, Line, Profile, StackId, Weight};
 
 #[derive(Clone, Copy, Default)]
 pub struct Times {
     /// At the top of the stack.
-    pub own: Nanos,
+    pub own: Weight,
     /// Anywhere in the stack. Recursion counts once.
-    pub total: Nanos,
+    pub total: Weight,
 }
 
 /// Hottest first.
@@ -27,21 +26,26 @@ pub fn line_times(profile: &Profile) -> Vec<(Line, Times)> {
     times_by(profile, |line| line)
 }
 
-fn times_by<K: Hash + Eq>(profile: &Profile, key_of: impl Fn(Line) -> K) -> Vec<(K, Times)> {
-    // With the last sample that counted towards the total.
-    let mut times: IndexMap<K, (Times, Option<usize>), RandomState> = IndexMap::default();
-    for (sample, (key, weight)) in profile.samples.iter().enumerate() {
-        for (depth, line) in profile.lines(key.stack).enumerate() {
+pub(super) fn times_by<K: Hash + Eq>(
+    profile: &Profile,
+    key_of: impl Fn(Line) -> K,
+) -> Vec<(K, Times)> {
+    // With the last stack that counted towards the total.
+    let mut times: IndexMap<K, (Times, Option<StackId>), RandomState> = IndexMap::default();
+    for (stack, weight) in profile.stack_weights() {
+        for (depth, line) in profile.lines(stack).enumerate() {
             let (times, counted) = times.entry(key_of(line)).or_default();
             if depth == 0 {
-                times.own += weight.cpu;
+                times.own += weight;
             }
-            if counted.replace(sample) != Some(sample) {
-                times.total += weight.cpu;
+            if counted.replace(stack) != Some(stack) {
+                times.total += weight;
             }
         }
     }
     let mut ranked: Vec<_> = times.into_iter().map(|(key, (times, _))| (key, times)).collect();
-    ranked.sort_by_key(|(_, times)| Reverse((times.own, times.total)));
+    ranked.sort_by_key(|(_, times)| {
+        Reverse((times.own.of(profile.measure), times.total.of(profile.measure)))
+    });
     ranked
 }

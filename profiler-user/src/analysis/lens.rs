@@ -3,13 +3,16 @@
 use foldhash::HashMap;
 
 use super::own_code::Appearances;
-use crate::profile::{Activity, BinaryId, Line, Location, LocationId, Profile, SampleKey, marker};
+use crate::profile::{
+    Activity, BinaryId, Line, Location, LocationId, Measure, Profile, SampleKey, marker,
+};
 use crate::runtime::Appearance;
 
 /// A thread's stack starts with two frames of the C library's.
 const THREAD_START_FRAMES: usize = 2;
 
 #[derive(Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Lens {
     /// Shows a pool's workers on their own stacks.
     pub by_thread: bool,
@@ -17,6 +20,9 @@ pub struct Lens {
     pub all_frames: bool,
     /// Shows only the user's code, which is charged for all that it calls.
     pub own_code: bool,
+    /// By default, wall time if that was recorded.
+    pub measure: Option<Measure>,
+    pub shows_idle: bool,
 }
 
 /// One call, inlined or not.
@@ -33,26 +39,29 @@ struct Reshaper<'a> {
 
 impl Lens {
     pub fn apply(self, profile: &Profile) -> Profile {
+        let usual = if profile.info.has_waits { Measure::Wall } else { Measure::Cpu };
         let mut seen = Profile {
-            info: profile.info.clone(),
-            threads: profile.threads.clone(),
-            ..Profile::default()
+            measure: self.measure.unwrap_or(usual),
+            shows_idle: self.shows_idle,
+            ..profile.without_samples()
         };
         let reshaper = Reshaper { profile, appearances: Appearances::new(profile) };
-        let mut locations = HashMap::default();
+        let (mut locations, mut stacks) = (HashMap::default(), HashMap::default());
         for (key, weight) in &profile.samples {
-            let mut frames = reshaper.frames(&profile.stacks[key.stack], self);
-            if !self.all_frames {
-                frames = reshaper.fold(&frames, key.activity);
-            }
-            if self.own_code {
-                reshaper.keep_own_code(&mut frames);
-            }
-            let mut locate = |frame| {
-                *locations.entry(frame).or_insert_with(|| import(profile, &mut seen, frame))
-            };
-            let stack = frames.into_iter().map(&mut locate).collect();
-            let stack = seen.stacks.add(stack);
+            let stack = *stacks.entry((key.stack, key.activity)).or_insert_with(|| {
+                let mut frames = reshaper.frames(&profile.stacks[key.stack], self);
+                if !self.all_frames {
+                    frames = reshaper.fold(&frames, key.activity);
+                }
+                if self.own_code {
+                    reshaper.keep_own_code(&mut frames);
+                }
+                let locate = |frame| {
+                    *locations.entry(frame).or_insert_with(|| import(profile, &mut seen, frame))
+                };
+                let stack = frames.into_iter().map(locate).collect();
+                seen.stacks.add(stack)
+            });
             seen.add_sample(SampleKey { stack, ..*key }, *weight);
         }
         seen
@@ -128,7 +137,7 @@ impl Reshaper<'_> {
             let appearance = self.appearance(frame);
             match (appearance, frame) {
                 (Appearance::Scheduler, _) => {
-                    kept.retain(|_| activity != Activity::Spin);
+                    kept.retain(|_| matches!(activity, Activity::Gc | Activity::Compile));
                     kept.push(Frame::Marker(marker::SCHEDULER));
                     break;
                 }

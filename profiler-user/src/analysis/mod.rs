@@ -1,16 +1,20 @@
 //! Works out answers from a profile.
 
 mod call_tree;
+mod compare;
 mod filter;
 mod findings;
 mod functions;
 mod lens;
 mod own_code;
+mod parts;
 mod threads;
 
 pub use call_tree::CallTree;
+pub use compare::{Change, Comparison, Verdict, compare};
 pub use filter::Filter;
 pub use findings::{Finding, findings};
-pub use functions::{function_times, line_times};
+pub use functions::{Times, function_times, line_times};
 pub use lens::Lens;
+pub use parts::{Places, ProcessTimes, phase_times, process_times};
 pub use threads::{ThreadTimes, thread_times};

@@ -1,5 +1,7 @@
 //! Tells the user's own code from libraries and runtimes, by what a recording holds.
 
+use foldhash::HashMap;
+
 use crate::profile::{Function, FunctionId, Profile};
 use crate::runtime::{self, Appearance};
 
@@ -25,13 +27,25 @@ impl Appearances {
                     location.binary.map_or("", |id| &profile.binaries[id].path);
             }
         }
-        let appearance = |((_, function), path): ((_, &Function), &str)| {
-            let native = || {
-                if is_own_native(function, path) { Appearance::Own } else { Appearance::Library }
+        let claims: Vec<_> =
+            profile.functions.iter().map(|(_, function)| runtime::appearance(function)).collect();
+        let functions = || profile.functions.iter().map(|(_, function)| function).zip(&claims);
+        let claimants: HashMap<_, _> = functions()
+            .filter_map(|(function, claim)| Some((&function.module, claim.as_ref()?.0)))
+            .collect();
+        let appearance =
+            |((function, claim), path): ((&Function, &Option<(_, Appearance)>), &str)| {
+                let beside = || claimants.get(&function.module)?.appearance_beside(function);
+                let native = || {
+                    if is_own_native(function, path) {
+                        Appearance::Own
+                    } else {
+                        Appearance::Library
+                    }
+                };
+                claim.map(|(_, appearance)| appearance).or_else(beside).unwrap_or_else(native)
             };
-            runtime::appearance(function).unwrap_or_else(native)
-        };
-        Self(profile.functions.iter().zip(paths).map(appearance).collect())
+        Self(functions().zip(paths).map(appearance).collect())
     }
 
     pub fn of(&self, function: FunctionId) -> Appearance {

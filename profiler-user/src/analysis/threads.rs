@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::clock::Nanos;
-use crate::profile::{Activity, Function, FunctionId, Profile, Thread};
+use crate::profile::{Activity, Function, FunctionId, Profile, Thread, Wait};
 
 pub struct ThreadTimes<'a> {
     pub thread: &'a Thread,
     pub sampled: Nanos,
     pub activities: BTreeMap<Activity, Nanos>,
+    pub waits: BTreeMap<Wait, Nanos>,
     /// With their self time, hottest first. Time in the kernel goes to the function that entered it.
     pub functions: Vec<(&'a Function, Nanos)>,
 }
@@ -20,12 +21,19 @@ pub fn thread_times(profile: &Profile) -> Vec<ThreadTimes<'_>> {
         thread,
         sampled: 0,
         activities: BTreeMap::new(),
+        waits: BTreeMap::new(),
         functions: Vec::new(),
     };
     let mut threads: Vec<_> = profile.threads.iter().map(new).collect();
     let mut leaves: BTreeMap<(usize, FunctionId), Nanos> = BTreeMap::new();
     for (key, weight) in &profile.samples {
         let times = &mut threads[usize::from(key.thread)];
+        if let Some(wait) = key.wait {
+            *times.waits.entry(wait).or_default() += weight.wait;
+        }
+        if weight.cpu == 0 {
+            continue;
+        }
         times.sampled += weight.cpu;
         *times.activities.entry(key.activity).or_default() += weight.cpu;
         let mut functions = profile.lines(key.stack).map(|line| line.function).peekable();

@@ -120,7 +120,7 @@ impl Pools {
     }
 
     /// The samples that have waited long enough by `time`, each now under its caller.
-    pub fn release(&mut self, profile: &mut Profile, time: Nanos) -> Vec<SampleKey> {
+    pub fn release(&mut self, profile: &mut Profile, time: Nanos) -> Vec<(SampleKey, Nanos)> {
         let mut keys = Vec::new();
         while let Some(job) = self.jobs.pop_front_if(|job| job.time + WINDOW <= time) {
             let callers = self
@@ -134,9 +134,10 @@ impl Pools {
             });
             let above: &[LocationId] = callers.map_or(&[], |callers| &profile.stacks[callers]);
             let stack = [&profile.stacks[job.key.stack], &[joint][..], above].concat();
-            keys.push(SampleKey { stack: profile.stacks.add(stack.into()), ..job.key });
+            keys.push((SampleKey { stack: profile.stacks.add(stack.into()), ..job.key }, job.time));
         }
-        let horizon = self.jobs.front().map_or(time, |job| job.time).saturating_sub(WINDOW);
+        let horizon =
+            self.jobs.front().map_or(time.min(clock::now()), |job| job.time).saturating_sub(WINDOW);
         let submitters =
             self.processes.values_mut().flat_map(|process| process.submitters.values_mut());
         submitters.for_each(|submitter| submitter.forget_before(horizon));

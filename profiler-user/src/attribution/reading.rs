@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::waits::kind_of_wait;
 use crate::arch;
 use crate::process::{Module, ModuleId};
-use crate::profile::{Activity, FunctionId, Line, Location, LocationId, Profile, Role, StackId};
+use crate::profile::{
+    Activity, FunctionId, Line, Location, LocationId, Profile, Role, StackId, Wait,
+};
 use crate::runtime::{self, Meaning, RuntimeRef, Topic};
 use crate::unwind::{Batch, Frame};
 
@@ -22,6 +25,8 @@ pub struct Reading {
     pub runtime: Option<RuntimeRef>,
     /// The thread has nothing to do.
     pub is_idle: bool,
+    /// What it waits for, if it is blocked with this stack.
+    pub wait: Wait,
     /// Its innermost frame only runs a pool or talks to the kernel.
     pub is_in_machinery: bool,
     /// The pools that it has handed work to, each with the part of the stack that did so.
@@ -116,6 +121,15 @@ impl Reader {
                 .filter_map(|place| place.runtime)
                 .find(|runtime| runtime.advice(Topic::LessGc).is_some());
             let runtime = worker.map(|worker| worker.pool).or(language);
+            let waits_for_work = is_idle
+                || role == Some(Role::Gc)
+                || places.is_empty()
+                || places.iter().any(|place| place.meaning.is_idle);
+            let wait = if waits_for_work {
+                Wait::Idle
+            } else {
+                wait(profile, stack, kernel_frames, &places)
+            };
             let submissions = submissions(&places, worker)
                 .map(|(pool, index)| (pool, callers(profile, &locations[index..], places[index])));
             let is_in_machinery = places.first().is_some_and(|place| place.meaning.is_machinery);
@@ -125,6 +139,7 @@ impl Reader {
                 role,
                 runtime,
                 is_idle,
+                wait,
                 is_in_machinery,
                 submissions: submissions.collect(),
             })
@@ -149,6 +164,19 @@ fn activity(places: &[Place], in_kernel: bool) -> (Activity, Option<&Place>) {
     let compiler = places.iter().find(|place| place.meaning.activity == Some(Activity::Compile));
     let source = compiler.or_else(|| places.iter().find(|place| place.meaning.activity.is_some()));
     (source.and_then(|place| place.meaning.activity).unwrap_or_default(), source)
+}
+
+fn wait(profile: &Profile, stack: StackId, kernel_frames: usize, places: &[Place]) -> Wait {
+    match places.iter().rposition(|place| place.meaning.wait.is_some()) {
+        // The library has started this thread for itself.
+        Some(outermost) if outermost + 1 + ENTRY_DEPTH >= places.len() => Wait::Idle,
+        Some(outermost) => places[outermost].meaning.wait.unwrap_or_default(),
+        None => {
+            let names: Vec<_> =
+                profile.calls(stack).take(kernel_frames).map(|call| &*call.name).collect();
+            kind_of_wait(&names)
+        }
+    }
 }
 
 /// A pool's worker is a thread that starts in a function that the pool keeps to itself.

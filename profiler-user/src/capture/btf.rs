@@ -9,6 +9,7 @@ use crate::text::until_nul;
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
+const ARRAY: u32 = 3;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 /// Typedef, volatile, const, restrict and type tag.
@@ -40,7 +41,7 @@ struct Btf<'a> {
 struct Type<'a> {
     name: u32,
     kind: u32,
-    /// For an alias, the type that it stands for.
+    /// For an alias, the type that it stands for. For a structure, its size.
     target: u32,
     members: &'a [u8],
 }
@@ -63,7 +64,7 @@ impl<'a> Btf<'a> {
             let length = match kind {
                 2 | 7..=12 | 16 | 18 => 0,
                 1 | 14 | 17 => 4,
-                3 => 12,
+                ARRAY => 12,
                 6 | 13 => 8 * count,
                 STRUCT | UNION | 15 | 19 => 12 * count,
                 // A newer kind, of unknown length. The core structures come long before such types.
@@ -86,16 +87,26 @@ impl<'a> Btf<'a> {
     }
 
     fn offset(&self, path: &str) -> Option<u32> {
-        let mut names = path.split('.').map(str::as_bytes);
+        let mut names = path.trim_start_matches('#').split('.').map(str::as_bytes);
         let outermost = names.next()?;
         let structure = self
             .types
             .iter()
             .find(|found| found.kind == STRUCT && self.name(found.name) == outermost)?;
         let descend = |(outer, offset), name| {
-            self.member(outer, name).map(|(inner, more)| (inner, offset + more))
+            self.member(self.element(outer).unwrap_or(outer), name)
+                .map(|(inner, more)| (inner, offset + more))
         };
-        names.try_fold((structure, 0), descend).map(|(_, offset)| offset)
+        let (member, offset) = names.try_fold((structure, 0), descend)?;
+        if path.starts_with('#') {
+            self.element(member).map(|element| element.target)
+        } else {
+            Some(offset)
+        }
+    }
+
+    fn element(&self, array: &Type<'a>) -> Option<&Type<'a>> {
+        self.resolve(word(array.members, 0).filter(|_| array.kind == ARRAY)?)
     }
 
     /// Looks into anonymous members too.

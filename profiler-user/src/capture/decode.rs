@@ -43,7 +43,13 @@ impl Decoder {
                 attached.foreign = Some(Box::new(Foreign { header, frames, stack_pointers }));
             }
             kind::CODE => return Some(Event::Code(bytes.into())),
-            kind::SAMPLE | kind::PARKED | kind::RESUMED => {
+            kind::SAMPLE
+            | kind::PARKED
+            | kind::RESUMED
+            | kind::BLOCKED
+            | kind::PREEMPTED
+            | kind::WAIT_ENDED
+            | kind::FAULTED => {
                 return self.sample(bytes).map(Event::Sample);
             }
             _ => return take(&mut bytes).map(Event::Task),
@@ -70,6 +76,7 @@ impl Decoder {
             user_frames: take_many(&mut bytes, record.user_frames.into())?,
             rest: take(&mut bytes).map(|resume| Box::new((resume, copy))),
             foreign,
+            sleeper: None,
         })
     }
 }

@@ -16,7 +16,7 @@ use super::programs::take_map;
 use super::sideband::Sideband;
 use super::{Event, Programs, perf};
 
-use crate::clock::{self};
+use crate::clock::{self, Nanos};
 
 /// Ends the pass even if the kernel writes as fast as the daemon reads.
 const MAX_RECORDS_PER_PASS: usize = 1 << 17;
@@ -82,8 +82,8 @@ impl Drain {
         let _ = epoll::wait(set, &mut ready, Timespec::try_from(timeout).ok().as_ref());
     }
 
-    /// All that has happened up to now, merged with `others`.
-    pub fn read(&mut self, others: impl IntoIterator<Item = Event>) -> Vec<Event> {
+    /// All that has happened, merged with `others`, and up to when that is.
+    pub fn read(&mut self, others: impl IntoIterator<Item = Event>) -> (Vec<Event>, Nanos) {
         let mut events = mem::take(&mut self.held_back);
         events.extend(others);
         let mut until = clock::now();
@@ -102,6 +102,6 @@ impl Drain {
         // A later event could have a cause that reached another buffer after that was read.
         events.sort_by_key(Event::time);
         self.held_back = events.split_off(events.partition_point(|event| event.time() <= until));
-        events
+        (events, until)
     }
 }

@@ -13,7 +13,7 @@ mod watches;
 pub use btf::BTF_PATH;
 pub use drain::{Drain, Waker};
 pub use perf::online_cpus;
-pub use programs::{Losses, Programs};
+pub use programs::{Extras, Losses, Programs};
 pub use tables::Tables;
 pub use watches::Watches;
 
@@ -24,7 +24,7 @@ use std::path::Path;
 use profd_common::PAGE_SIZE;
 use profd_common::foreign::{ForeignFrame, ForeignHeader};
 use profd_common::frame::{Ending, FrameAddress};
-use profd_common::records::{Resume, SampleRecord, TaskRecord};
+use profd_common::records::{Resume, SampleRecord, Sleeper, SleeperRecord, TaskRecord};
 
 use crate::clock::Nanos;
 
@@ -88,6 +88,28 @@ pub struct RawSample {
     /// What the daemon needs to finish the walk.
     pub rest: Option<Box<(Resume, StackCopy)>>,
     pub foreign: Option<Box<Foreign>>,
+    /// Its stack has not been copied, and is to be read from its process.
+    pub sleeper: Option<Sleeper>,
+}
+
+impl From<&SleeperRecord> for RawSample {
+    fn from(found: &SleeperRecord) -> Self {
+        let rest = || Box::new((found.resume, StackCopy::default()));
+        Self {
+            record: found.sample,
+            ending: Ending::Root,
+            kernel_frames: found
+                .kernel_frames
+                .iter()
+                .take(found.sample.kernel_frames.into())
+                .copied()
+                .collect(),
+            user_frames: Vec::new(),
+            rest: (found.sleeper.has_user_stack != 0).then(rest),
+            foreign: None,
+            sleeper: Some(found.sleeper),
+        }
+    }
 }
 
 /// The stack that a language keeps apart from the native one.

@@ -3,17 +3,18 @@
 use std::io::Read as _;
 use std::os::fd::AsFd as _;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use aya::maps::{Map, MapData, MapError, PerCpuArray};
 use aya::programs::{Iter, PerfEvent, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use bytemuck::Pod;
-use profd_common::records::{Loss, TaskRecord};
+use profd_common::layout::ABSENT;
+use profd_common::records::{Loss, SleeperRecord, TaskRecord};
 use tracing::level_filters::LevelFilter;
 
 use super::perf::{self, Timers};
-use super::{Plain, btf};
+use super::{Event, Plain, RawSample, btf};
 use crate::clock::Nanos;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../profiler-ebpf/object/profd.bpf.o");
@@ -25,6 +26,10 @@ const HOOKS: [(&str, &str); 4] = [
     ("on_exec", "sched_process_exec"),
     ("on_fork", "sched_process_fork"),
 ];
+const WAIT_HOOKS: [(&str, &str); 2] =
+    [("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch")];
+const MEMORY_HOOK: (&str, &str) = ("on_resident", "rss_stat");
+const LIST_SLEEPERS: &str = "list_sleepers";
 pub(super) const LIST_PROCESSES: &str = "list_processes";
 const LIST_THREADS: &str = "list_threads";
 
@@ -33,6 +38,15 @@ pub struct Programs {
     losses: PerCpuArray<MapData, u64>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     timers: Option<Timers>,
+    /// Those that take samples. They are loaded, and wait for sampling to start.
+    hooks: Vec<(&'static str, &'static str)>,
+}
+
+/// What is recorded besides CPU time.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    pub waits: bool,
+    pub memory: bool,
 }
 
 /// What the kernel programs have dropped so far.
@@ -45,9 +59,13 @@ pub struct Losses {
 
 impl Programs {
     /// Attaches the hooks that follow processes. Sampling waits for [`Self::start_sampling`].
-    pub fn load() -> Result<Self> {
+    pub fn load(extras: Extras) -> Result<Self> {
         let btf_bytes = btf::read()?;
         let layout = Plain(btf::kernel_layout(&btf_bytes)?);
+        ensure!(
+            !extras.memory || layout.0.mm_resident != ABSENT,
+            "this kernel counts resident memory in a way that profd does not know: leave out --memory"
+        );
         let verbose = LevelFilter::current() >= LevelFilter::DEBUG;
         // At level 0 the verifier removes the calls to aya-log.
         let log_level = if verbose { u8::MAX } else { 0 };
@@ -69,29 +87,52 @@ impl Programs {
         };
         program::<PerfEvent>(&mut ebpf, SAMPLER)?.load().with_context(|| refused(SAMPLER))?;
         let kernel_types = Btf::parse(&btf_bytes, Endianness::default())?;
-        for name in [LIST_PROCESSES, LIST_THREADS] {
+        for name in
+            [LIST_PROCESSES, LIST_THREADS].into_iter().chain(extras.waits.then_some(LIST_SLEEPERS))
+        {
             program::<Iter>(&mut ebpf, name)?
                 .load("task", &kernel_types)
                 .with_context(|| refused(name))?;
         }
-        for (name, tracepoint) in HOOKS {
-            let hook = program::<RawTracePoint>(&mut ebpf, name)?;
-            hook.load().with_context(|| refused(name))?;
-            hook.attach(tracepoint)
-                .with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
+        let waits = WAIT_HOOKS.into_iter().filter(|_| extras.waits);
+        let hooks: Vec<_> = waits.chain(extras.memory.then_some(MEMORY_HOOK)).collect();
+        for (name, _) in HOOKS.iter().chain(&hooks) {
+            program::<RawTracePoint>(&mut ebpf, name)?.load().with_context(|| refused(name))?;
+        }
+        for hook in HOOKS {
+            attach(&mut ebpf, hook)?;
         }
         let logger = verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
-        Ok(Self { losses: take_map(&mut ebpf, "LOSSES")?, ebpf, logger, timers: None })
+        Ok(Self { losses: take_map(&mut ebpf, "LOSSES")?, ebpf, logger, timers: None, hooks })
     }
 
     pub fn start_sampling(&mut self, period: Nanos) -> Result<()> {
         let timers =
             Timers::new(program::<PerfEvent>(&mut self.ebpf, SAMPLER)?.fd()?.as_fd(), period)?;
+        for hook in &self.hooks {
+            attach(&mut self.ebpf, *hook)?;
+        }
         self.timers.insert(timers).start()
     }
 
     pub fn stop_sampling(&mut self) {
         self.timers = None;
+    }
+
+    /// From here on, profd costs the machine nothing.
+    pub fn detach(&mut self) {
+        for (name, _) in HOOKS.iter().chain(&self.hooks) {
+            // It goes with the process anyway.
+            let _ = program::<RawTracePoint>(&mut self.ebpf, name).map(RawTracePoint::unload);
+        }
+    }
+
+    /// The threads that are off the CPU in a wait that has not been listed before.
+    pub fn list_sleepers(&mut self) -> Result<impl Iterator<Item = Event> + use<>> {
+        Ok(self
+            .iterate::<SleeperRecord>(LIST_SLEEPERS)?
+            .into_iter()
+            .map(|record| Event::Sample(RawSample::from(&record))))
     }
 
     /// The account of every thread of every target, as of now.
@@ -128,6 +169,11 @@ impl Programs {
             logger.flush();
         }
     }
+}
+
+fn attach(ebpf: &mut Ebpf, (name, tracepoint): (&str, &str)) -> Result<()> {
+    let attached = program::<RawTracePoint>(ebpf, name)?.attach(tracepoint);
+    attached.map(drop).with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))
 }
 
 /// Room for the stack copies of the first moments, which come from every CPU at once.

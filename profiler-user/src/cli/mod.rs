@@ -1,24 +1,24 @@
 //! The command line. Scripts depend on it, so flags are only added.
 
+mod reading;
 mod values;
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+
 use std::time::Duration;
 
-use clap::builder::{PathBufValueParser, TypedValueParser as _};
 use clap::{Args, CommandFactory as _, Parser, Subcommand, ValueHint};
-use regex::Regex;
 
-pub use self::values::max_frequency;
+pub use self::reading::{Diff, Report, Selection};
+pub use self::values::{Moment, max_frequency};
 use crate::export::Output;
-use crate::profile::Activity;
-use crate::ui::{self, View};
+
+use crate::ui;
 
 const USAGE: &str = "profd --pid PID [OPTIONS]
        profd [OPTIONS] -- COMMAND...
-       profd report|doctor|completions ...";
+       profd report|diff|mark|doctor|completions ...";
 
 /// Shows where each thread of a process spends its time, with whole stacks and no restart
 #[derive(Parser)]
@@ -37,6 +37,19 @@ pub struct Arguments {
 pub enum Action {
     /// Read recordings; several are merged
     Report(Report),
+    /// Compare two recordings, or two phases of one
+    Diff(Diff),
+    /// Start or end a named phase of the recordings that this process is part of
+    Mark {
+        #[arg(required_unless_present = "end", value_parser = values::phase)]
+        name: Option<String>,
+        /// End the current phase
+        #[arg(long, conflicts_with = "name")]
+        end: bool,
+        /// Of the recordings that this other process is part of
+        #[arg(short, long, value_parser = values::pid)]
+        pid: Option<u32>,
+    },
     /// Say what this machine and a process allow, and how to mend the rest
     Doctor {
         /// Examine this process too
@@ -63,8 +76,14 @@ pub struct Record {
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency, allow_hyphen_values = true)]
     pub frequency: Option<u32>,
     /// Write .pb.gz, .pprof, .folded, .svg, .json or .txt; may be repeated [default: profd-DATE-TIME.pb.gz]
-    #[arg(short, long = "output", value_name = "FILE", value_parser = PathBufValueParser::new().try_map(Output::new), value_hint = ValueHint::FilePath)]
+    #[arg(short, long = "output", value_name = "FILE", value_parser = values::output(), value_hint = ValueHint::FilePath)]
     pub outputs: Vec<Output>,
+    /// Also record where threads wait
+    #[arg(long)]
+    pub wall: bool,
+    /// Also record which stacks make memory resident
+    #[arg(long)]
+    pub memory: bool,
     /// Record the named processes alone
     #[arg(long)]
     pub no_children: bool,
@@ -86,44 +105,6 @@ pub struct Record {
     /// Do not print the thread table while recording
     #[arg(short, long)]
     pub quiet: bool,
-}
-
-#[derive(Args)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
-pub struct Report {
-    /// Recordings, or folders of them
-    #[arg(required = true, value_name = "FILE|DIR")]
-    pub inputs: Vec<PathBuf>,
-    /// What to print, or to write to a .txt file
-    #[arg(long, value_enum)]
-    pub view: Option<View>,
-    /// Print JSON
-    #[arg(long, conflicts_with = "view")]
-    pub json: bool,
-    /// Write .pb.gz, .pprof, .folded, .svg, .json or .txt; may be repeated
-    #[arg(short, long = "output", value_name = "FILE", value_parser = PathBufValueParser::new().try_map(Output::new), value_hint = ValueHint::FilePath)]
-    pub outputs: Vec<Output>,
-    /// Only these processes
-    #[arg(short, long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = values::pid)]
-    pub pids: Vec<u32>,
-    /// Only the threads with this name or id; may be repeated
-    #[arg(long = "thread", value_name = "NAME|TID")]
-    pub threads: Vec<String>,
-    /// Only the samples of these activities
-    #[arg(long = "activity", value_name = "ACTIVITY", value_delimiter = ',', value_parser = values::label::<Activity>())]
-    pub activities: Vec<Activity>,
-    /// Only the stacks that have a function whose name matches
-    #[arg(long, value_name = "REGEX")]
-    pub focus: Option<Regex>,
-    /// Show a pool's workers on their own stacks, not under the caller that they worked for
-    #[arg(long)]
-    pub by_thread: bool,
-    /// Charge libraries and runtimes to the nearest frame of your own code
-    #[arg(long)]
-    pub own_code: bool,
-    /// Show the wrappers and the plumbing of language runtimes too
-    #[arg(long)]
-    pub all_frames: bool,
 }
 
 /// Exits with status 2 on bad usage.

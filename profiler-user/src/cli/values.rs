@@ -4,8 +4,10 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs as _};
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 
+use crate::clock::Nanos;
+use crate::export::Output;
 use crate::profile::Label;
 
 /// The kernel's timer has a floor of 10 microseconds.
@@ -57,6 +59,56 @@ pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     local
         .or_else(|| text.to_socket_addrs().ok()?.next())
         .ok_or("give an address and a port, such as 127.0.0.1:9747 or 0.0.0.0:9747")
+}
+
+#[derive(Clone, Copy)]
+pub enum Moment {
+    AfterStart(Nanos),
+    BeforeEnd(Nanos),
+    /// Since the Unix epoch.
+    At(Nanos),
+}
+
+pub fn moment(text: &str) -> Result<Moment, &'static str> {
+    let length = |text: &str| {
+        if text.trim_end_matches('s') == "0" {
+            Ok(0)
+        } else {
+            duration(text).map(|found| found.as_nanos() as Nanos)
+        }
+    };
+    let local = || {
+        text.parse::<jiff::civil::DateTime>()
+            .ok()?
+            .to_zoned_datetime(jiff::tz::TimeZone::system())
+            .ok()
+            .map(|time| time.timestamp())
+    };
+    let date = || {
+        Nanos::try_from(text.parse::<jiff::Timestamp>().ok().or_else(local)?.as_nanosecond()).ok()
+    };
+    let relative = text.strip_prefix('-').map_or_else(
+        || length(text).map(Moment::AfterStart),
+        |rest| length(rest).map(Moment::BeforeEnd),
+    );
+    relative.ok().or_else(|| date().map(Moment::At)).ok_or(
+        "give a time after the start (10s), before the end (-15m), or a date (2026-05-01T14:30)",
+    )
+}
+
+pub fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').parse::<f64>().ok();
+    number
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .ok_or("give a percentage from 0 up, such as 10")
+}
+
+pub fn phase(text: &str) -> Result<String, &'static str> {
+    (1..=200).contains(&text.len()).then(|| text.to_owned()).ok_or("give a name of 1 to 200 bytes")
+}
+
+pub fn output() -> impl TypedValueParser<Value = Output> {
+    PathBufValueParser::new().try_map(Output::new)
 }
 
 pub fn label<L: Label + Send + Sync>() -> impl TypedValueParser<Value = L> {

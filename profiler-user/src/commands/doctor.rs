@@ -8,7 +8,7 @@ use anyhow::Result;
 use rustix::thread::CapabilitySet;
 
 use super::requirements::{self, has_capability};
-use crate::capture::{Drain, Programs};
+use crate::capture::{Drain, Extras, Programs};
 use crate::cli::max_frequency;
 use crate::clock::{self, SECOND};
 use crate::process::{Files, Module, read_regions};
@@ -73,7 +73,7 @@ pub fn run(pid: Option<u32>) -> Result<ExitCode> {
 
 /// With no target, so nothing is sampled.
 fn try_sampling() -> Result<String> {
-    let mut programs = Programs::load()?;
+    let mut programs = Programs::load(Extras { waits: true, memory: false })?;
     Drain::new(&mut programs)?;
     programs.start_sampling(SECOND)?;
     Ok(format!("the kernel runs profd's programs, at up to {} Hz", max_frequency()))

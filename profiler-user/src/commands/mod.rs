@@ -1,6 +1,8 @@
 //! What each command does.
 
+mod diff;
 mod doctor;
+mod inputs;
 mod launch;
 mod record;
 mod report;
@@ -9,21 +11,23 @@ mod signals;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::CommandFactory as _;
 
 pub use self::launch::CannotStart;
 use crate::cli::{Action, Arguments};
+use crate::serve::marks::{self, Mark};
 use crate::{elf, ui};
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     elf::survive_truncation()?;
     match arguments.action {
-        None => {
-            return tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?
-                .block_on(record::run(arguments.record));
+        None => return block_on(record::run(arguments.record))?,
+        Some(Action::Diff(options)) => diff::run(options)?,
+        Some(Action::Mark { name, pid, .. }) => {
+            if let Some(refusal) = block_on(marks::send(&Mark { name, pid }))?.pop() {
+                bail!(refusal);
+            }
         }
         Some(Action::Doctor { pid }) => return doctor::run(pid),
         Some(Action::Report(options)) => report::run(options)?,
@@ -34,4 +38,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work))
 }

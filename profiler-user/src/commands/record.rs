@@ -14,12 +14,12 @@ use super::launch::{self, Launched};
 use super::requirements;
 use super::signals::Signals;
 use crate::analysis::Lens;
-use crate::capture::Programs;
+use crate::capture::{Extras, Programs};
 use crate::cli::{Record, max_frequency};
 use crate::export::{self, Format, OutputFile};
-use crate::pipeline::{Recording, Settings};
+use crate::pipeline::{Action, Recording, Settings, TallyId};
 use crate::profile::Profile;
-use crate::serve::{self, Metrics};
+use crate::serve::{self, Metrics, marks};
 use crate::ui;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
@@ -48,7 +48,16 @@ pub async fn run(options: Record) -> Result<ExitCode> {
 
     let frequency =
         options.frequency.unwrap_or(if program.is_some() { 997 } else { 97 }).min(max_frequency());
-    let recording = start(&options, frequency)?;
+    let (whole, recent) = (TallyId::new(), TallyId::new());
+    let recording = start(
+        &options,
+        frequency,
+        [whole].into_iter().chain((!options.quiet).then_some(recent)).collect(),
+    )?;
+    match marks::listen() {
+        Ok(listener) => drop(tokio::spawn(marks::serve(listener, recording.clone()))),
+        Err(error) => tracing::warn!("`profd mark` cannot reach this recording: {error}"),
+    }
     let mut announcement = format!("sampling {subject} at {frequency} Hz");
     if let Some(listener) = listener {
         announcement =
@@ -60,8 +69,10 @@ pub async fn run(options: Record) -> Result<ExitCode> {
         .map(|program| Launched::start(program, &options.command[1..], descriptors))
         .transpose()?;
 
-    let is_cut_short = wait_for_end(&options, &recording, command.as_mut(), &mut signals).await;
-    let profile = recording.finish().await?;
+    let is_cut_short =
+        wait_for_end(&options, &recording, recent, command.as_mut(), &mut signals).await;
+    recording.stop();
+    let profile = recording.tally(whole, Action::Close).await?;
     let saved = save(&profile, &files, command.is_some());
     let Some(mut command) = command else { return saved.map(|()| ExitCode::SUCCESS) };
     if is_cut_short {
@@ -75,9 +86,13 @@ pub async fn run(options: Record) -> Result<ExitCode> {
     }
 }
 
-fn start(options: &Record, frequency: u32) -> Result<Recording> {
-    let settings =
-        Settings { frequency, metrics: Metrics::new(options.max_threads, options.top_functions) };
+fn start(options: &Record, frequency: u32, tallies: Vec<TallyId>) -> Result<Recording> {
+    let settings = Settings {
+        frequency,
+        tallies,
+        extras: Extras { waits: options.wall, memory: options.memory },
+        metrics: Metrics::new(options.max_threads, options.top_functions),
+    };
     let follow = |programs: &mut Programs| match &options.pids[..] {
         [] => programs.follow_commands(!options.no_children),
         pids => programs.follow(pids, !options.no_children),
@@ -89,6 +104,7 @@ fn start(options: &Record, frequency: u32) -> Result<Recording> {
 async fn wait_for_end(
     options: &Record,
     recording: &Recording,
+    recent: TallyId,
     mut command: Option<&mut Launched>,
     signals: &mut Signals,
 ) -> bool {
@@ -109,18 +125,21 @@ async fn wait_for_end(
         () = target_ends => return false,
         () = deadline => return true,
         received = signals.next() => received,
-        () = show_progress(recording), if !options.quiet => return false,
+        () = show_progress(recording, recent), if !options.quiet => return false,
     };
     command.inspect(|command| command.pass_on(&received));
     false
 }
 
 /// Ends only if the recording has failed.
-async fn show_progress(recording: &Recording) {
+async fn show_progress(recording: &Recording, tally: TallyId) {
     loop {
         sleep(PROGRESS_INTERVAL).await;
-        let Ok(recent) = recording.recent().await else { return };
-        ui::print_to_stderr(&ui::progress(&recent, ui::width_of(io::stderr())));
+        let Ok(recent) = recording.tally(tally, Action::Restart).await else { return };
+        ui::print_to_stderr(&ui::progress(
+            &Lens::default().apply(&recent),
+            ui::width_of(io::stderr()),
+        ));
     }
 }
 

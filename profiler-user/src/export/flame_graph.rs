@@ -7,9 +7,9 @@ use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Options};
 
 use super::folded::{fold, frame_name};
-use crate::clock::{MILLISECOND, Nanos};
-use crate::profile::{Activity, Function, Profile};
-use crate::ui::seconds;
+use crate::clock::MILLISECOND;
+use crate::profile::{Activity, Function, Measure, Profile, State};
+use crate::ui::{amount_with_unit, measure_name, seconds};
 
 const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" height="60">
 <text x="20" y="35" font-family="sans-serif">No samples: the threads were hardly ever on a CPU.</text>
@@ -27,43 +27,59 @@ fn colour(activity: Activity) -> [u8; 3] {
     }
 }
 const KERNEL_COLOUR: [u8; 3] = [235, 228, 150];
+const WAITING_COLOUR: [u8; 3] = [185, 195, 220];
 const MARKER_COLOUR: [u8; 3] = [205, 205, 205];
-const LEGEND: &str =
-    "amber: work | blue: BLAS | red: spinning | pink: GC | green: compiling | pale yellow: kernel";
+const LEGEND: &str = "amber: work | blue: BLAS | red: spinning | pink: GC | green: compiling | pale yellow: kernel | slate: waiting";
 
 pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
-    // inferno takes whole numbers, and the fastest sampling is in hundredths of a millisecond.
-    let lines: Vec<_> = fold(profile)
-        .iter()
-        .map(|(stack, weight)| format!("{stack} {}", weight.cpu / (MILLISECOND / 100)))
-        .collect();
-    if profile.total(|_| true).cpu < MILLISECOND {
-        return Ok(EMPTY.into());
-    }
+    let all = profile.total_amount();
+    let lines = fold(profile).into_iter().map(|(stack, weight)| {
+        format!("{stack} {}", weight.of(profile.measure) / unit(profile.measure))
+    });
     let mut palette = palette(profile);
-    let mut options = Options::default();
+    let mut options = options(profile.measure);
     options.title = format!(
-        "{} s of CPU time in {} s",
-        seconds(profile.total(|_| true).cpu),
+        "{} of {} in {} s",
+        amount_with_unit(profile.measure, all),
+        measure_name(profile.measure),
         seconds(profile.info.duration)
     );
     options.subtitle = Some(LEGEND.to_owned());
-    options.count_name = "ms".into();
-    options.factor = 0.01;
+    options.palette_map = Some(&mut palette);
+    draw(&mut options, &lines.collect::<Vec<_>>())
+}
+
+/// inferno takes whole numbers, and the fastest sampling is in hundredths of a millisecond.
+pub(super) fn unit(measure: Measure) -> u64 {
+    if measure == Measure::Memory { 1024 } else { MILLISECOND / 100 }
+}
+
+pub(super) fn options<'a>(measure: Measure) -> Options<'a> {
+    let mut options = Options::default();
+    (options.count_name, options.factor) =
+        if measure == Measure::Memory { ("KiB".into(), 1.0) } else { ("ms".into(), 0.01) };
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 252 }));
     options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
-    options.palette_map = Some(&mut palette);
+    options
+}
+
+pub(super) fn draw(options: &mut Options<'_>, lines: &[String]) -> Result<Vec<u8>> {
+    if lines.iter().all(|line| line.ends_with(" 0")) {
+        return Ok(EMPTY.into());
+    }
     let mut svg = Vec::new();
-    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
+    flamegraph::from_lines(options, lines.iter().map(String::as_str), &mut svg)?;
     Ok(svg)
 }
 
 /// inferno colours by name, so each function takes the activity that most of its time has.
 fn palette(profile: &Profile) -> PaletteMap {
-    let mut times = vec![BTreeMap::<Activity, Nanos>::new(); profile.functions.len()];
-    for (key, weight) in &profile.samples {
+    let mut times = vec![BTreeMap::<Option<Activity>, u64>::new(); profile.functions.len()];
+    for (key, amount) in profile.amounts() {
         for line in profile.lines(key.stack) {
-            *times[usize::from(line.function)].entry(key.activity).or_default() += weight.cpu;
+            *times[usize::from(line.function)]
+                .entry((key.state == State::Running).then_some(key.activity))
+                .or_default() += amount;
         }
     }
     let mut palette = PaletteMap::default();
@@ -74,8 +90,11 @@ fn palette(profile: &Profile) -> PaletteMap {
     };
     for ((_, function), times) in profile.functions.iter().zip(times) {
         let activity =
-            times.into_iter().max_by_key(|(_, time)| *time).map(|(activity, _)| activity);
-        paint(&frame_name(&function.name), function_colour(function, activity.unwrap_or_default()));
+            times.into_iter().max_by_key(|(_, time)| *time).and_then(|(activity, _)| activity);
+        paint(
+            &frame_name(&function.name),
+            activity.map_or(WAITING_COLOUR, |activity| function_colour(function, activity)),
+        );
     }
     paint("", MARKER_COLOUR);
     palette

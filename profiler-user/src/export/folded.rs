@@ -3,12 +3,31 @@
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
-use crate::profile::{Profile, Weight};
+use anyhow::{Result, bail, ensure};
 
+use crate::clock::SECOND;
+use crate::profile::{
+    Binary, Info, Measure, Profile, SampleKey, SourceLine, Thread, ThreadId, Weight,
+};
+use crate::text::clean;
+
+/// For stacks that come with no word of their frequency.
+const USUAL_FREQUENCY: u32 = 100;
+const NOT_A_PROFILE: &str = "it is not a profd recording, a pprof file or folded stacks";
+
+/// Waits count as the samples that they would have taken, and memory in bytes.
 pub fn encode(profile: &Profile) -> String {
     let mut text = String::new();
+    let period = SECOND / u64::from(profile.info.frequency.max(1));
     for (stack, weight) in fold(profile) {
-        let _ = writeln!(text, "{stack} {}", weight.count);
+        let count = match profile.measure {
+            Measure::Cpu => weight.count,
+            Measure::Wall => weight.count + (weight.wait + period / 2) / period,
+            Measure::Memory => weight.faulted,
+        };
+        if count > 0 {
+            let _ = writeln!(text, "{stack} {count}");
+        }
     }
     text
 }
@@ -17,17 +36,62 @@ pub(super) fn fold(profile: &Profile) -> BTreeMap<String, Weight> {
     let names: Vec<_> =
         profile.functions.iter().map(|(_, function)| frame_name(&function.name)).collect();
     let mut stacks: BTreeMap<String, Weight> = BTreeMap::new();
-    for (key, weight) in &profile.samples {
-        let frames: Vec<_> = profile
-            .lines(key.stack)
-            .rev()
-            .map(|line| &*names[usize::from(line.function)])
-            .collect();
+    for (stack, weight) in
+        profile.stack_weights().filter(|(_, weight)| weight.of(profile.measure) > 0)
+    {
+        let frames: Vec<_> =
+            profile.lines(stack).rev().map(|line| &*names[usize::from(line.function)]).collect();
         *stacks
             .entry(if frames.is_empty() { frame_name("") } else { frames.join(";") })
-            .or_default() += *weight;
+            .or_default() += weight;
     }
     stacks
+}
+
+/// `name` stands for the program.
+pub(super) fn decode(bytes: &[u8], name: &str, stated: Option<u32>) -> Result<Profile> {
+    let frequency = stated.unwrap_or(USUAL_FREQUENCY);
+    let thread = Thread { process: name.into(), name: name.into(), ..Thread::default() };
+    let mut profile = Profile {
+        info: Info { frequency, ..Info::default() },
+        threads: vec![thread],
+        ..Profile::default()
+    };
+    let binary = Binary { path: "[imported]".into(), build_id: "".into() };
+    let lines =
+        bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).split(|byte| *byte == b'\n');
+    for (index, line) in
+        lines.map(<[u8]>::trim_ascii).enumerate().filter(|(_, line)| !line.is_empty())
+    {
+        let (frames, count) =
+            line.split_at(line.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0));
+        let Some(count) =
+            str::from_utf8(count.trim_ascii()).ok().and_then(|count| count.parse::<u64>().ok())
+        else {
+            if line.starts_with(b"#") {
+                continue;
+            }
+            ensure!(!profile.samples.is_empty(), NOT_A_PROFILE);
+            bail!(
+                "line {} does not end in a whole number of samples: mend it or remove it",
+                index + 1
+            );
+        };
+        let locate = |frame| {
+            profile.add_location(Some(binary.clone()), 0, [SourceLine::named(clean(frame))])
+        };
+        let stack = frames.trim_ascii().rsplit(|byte| *byte == b';').map(locate).collect();
+        let key = SampleKey::new(ThreadId(0), profile.stacks.add(stack));
+        let cpu = count.saturating_mul(SECOND / u64::from(frequency));
+        profile.add_unaccounted(key, Weight { count, cpu, ..Weight::default() });
+    }
+    ensure!(!profile.samples.is_empty(), NOT_A_PROFILE);
+    if stated.is_none() {
+        tracing::warn!(
+            "{name} holds only counts, which are taken to be of {frequency} Hz: if not, give --frequency"
+        );
+    }
+    Ok(profile)
 }
 
 /// The format has no escapes. A `;` would split the name, and a final number would read as a count.

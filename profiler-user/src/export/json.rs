@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::analysis::{Finding, findings, function_times, thread_times};
-use crate::clock::seconds;
-use crate::profile::{Activity, Integrity, Profile, Role};
+use crate::analysis::{Finding, Times, findings, function_times, phase_times, thread_times};
+use crate::clock::{Nanos, seconds};
+use crate::profile::{Activity, Integrity, Labels, Measure, Profile, Role, Wait};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -21,6 +21,20 @@ struct Report<'a> {
     threads: Vec<Thread<'a>>,
     functions: Vec<Function<'a>>,
     findings: Vec<Finding>,
+    /// What the functions' seconds are: `cpu` or `wall`.
+    measure: Measure,
+    phases: Vec<Phase<'a>>,
+    /// Seconds since the start, and bytes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    resident_bytes: Vec<(f64, u64)>,
+}
+
+#[derive(Serialize)]
+struct Phase<'a> {
+    name: &'a str,
+    wall_seconds: f64,
+    sampled_cpu_seconds: f64,
+    hottest: Option<&'a str>,
 }
 
 #[derive(Serialize, Default)]
@@ -50,6 +64,9 @@ struct Thread<'a> {
     runnable_seconds: f64,
     blocked_seconds: f64,
     activities: BTreeMap<Activity, f64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    waits: BTreeMap<Wait, f64>,
+    labels: &'a Labels,
 }
 
 #[derive(Serialize)]
@@ -59,13 +76,19 @@ struct Function<'a> {
     file: &'a str,
     self_seconds: f64,
     total_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_wait_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_bytes: Option<u64>,
 }
 
 pub fn encode(profile: &Profile) -> serde_json::Result<String> {
     let info = &profile.info;
     let mut samples = Samples { lost: info.lost_samples(), ..Samples::default() };
     let mut broken_by = BTreeMap::new();
-    for (key, weight) in &profile.samples {
+    for (key, weight) in profile.samples.iter().filter(|(_, weight)| weight.count > 0) {
         match key.integrity {
             Integrity::Complete => samples.complete += weight.count,
             Integrity::Cut => samples.cut += weight.count,
@@ -86,22 +109,27 @@ pub fn encode(profile: &Profile) -> serde_json::Result<String> {
         system_seconds: seconds(times.thread.usage.system),
         runnable_seconds: seconds(times.thread.usage.runnable),
         blocked_seconds: seconds(times.thread.blocked()),
-        activities: times
-            .activities
-            .into_iter()
-            .map(|(activity, time)| (activity, seconds(time)))
-            .collect(),
+        activities: in_seconds(times.activities),
+        waits: in_seconds(times.waits),
+        labels: &times.thread.labels,
     });
-    let functions = function_times(profile).into_iter().map(|(id, times)| {
-        let function = &profile.functions[id];
-        let (self_seconds, total_seconds) = (seconds(times.own), seconds(times.total));
-        Function {
-            name: &function.name,
-            module: &function.module,
-            file: &function.file,
-            self_seconds,
-            total_seconds,
-        }
+    let measure = if profile.measure == Measure::Wall { Measure::Wall } else { Measure::Cpu };
+    let functions =
+        function_times(profile).into_iter().map(|(id, Times { own, total })| Function {
+            name: &profile.functions[id].name,
+            module: &profile.functions[id].module,
+            file: &profile.functions[id].file,
+            self_seconds: seconds(own.of(measure)),
+            total_seconds: seconds(total.of(measure)),
+            total_wait_seconds: info.has_waits.then(|| seconds(total.wait)),
+            self_bytes: info.has_memory.then_some(own.faulted),
+            total_bytes: info.has_memory.then_some(total.faulted),
+        });
+    let phases = phase_times(profile).into_iter().map(|times| Phase {
+        name: &times.phase.name,
+        wall_seconds: seconds(times.phase.duration()),
+        sampled_cpu_seconds: seconds(times.weight.cpu),
+        hottest: times.functions.first().map(|(function, _)| &*function.name),
     });
     let report = Report {
         schema: 1,
@@ -115,6 +143,17 @@ pub fn encode(profile: &Profile) -> serde_json::Result<String> {
         threads: threads.collect(),
         functions: functions.collect(),
         findings: findings(profile),
+        measure,
+        phases: phases.collect(),
+        resident_bytes: info
+            .resident
+            .iter()
+            .map(|(time, bytes)| (seconds(*time), *bytes))
+            .collect(),
     };
     Ok(serde_json::to_string_pretty(&report)? + "\n")
+}
+
+fn in_seconds<K: Ord>(times: BTreeMap<K, Nanos>) -> BTreeMap<K, f64> {
+    times.into_iter().map(|(key, time)| (key, seconds(time))).collect()
 }

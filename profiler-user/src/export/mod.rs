@@ -1,8 +1,10 @@
 //! Writes a profile in each format.
 
+pub mod difference;
 mod file;
 mod flame_graph;
 mod folded;
+mod input;
 pub mod json;
 pub mod pprof;
 
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use self::file::OutputFile;
+pub use self::input::read;
 use crate::profile::Profile;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,56 +1,59 @@
-//! The last stage: names the frames, attributes the samples, and adds them up into the profile.
+//! The last stage: names the frames, attributes the samples, and adds them up.
 
-use std::mem;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
+use foldhash::HashMap;
+
 use super::names::Names;
-use super::{Interval, Live, Message, Shared, Snapshot, Span, TIDY_INTERVAL};
-use crate::attribution::{Job, Pools, Reader, Reading, Worker};
+use super::tally::Tally;
+use super::{Action, Interval, Live, Message, Shared, Snapshot, TIDY_INTERVAL, TallyId};
+use crate::attribution::{Job, OpenWaits, Pools, Reader, Reading, Stretch, Worker};
 use crate::capture::Watches;
 use crate::clock::{Nanos, SECOND};
 use crate::process::Module;
-use crate::profile::{
-    Activity, Importer, Info, Integrity, Profile, Role, SampleKey, Samples, Thread, Weight,
-};
+use crate::profile::{Activity, Info, Integrity, Profile, Role, SampleKey, State, Weight};
 use crate::runtime::Runtime;
+use crate::text::{Name, clean};
 use crate::unwind::{Batch, Sample, Seen};
 
 pub struct Collector {
     shared: Shared,
-    /// Of one sample.
+    /// Of one sample of CPU time.
     weight: Weight,
     names: Names,
     reader: Reader,
     pools: Pools,
-    profile: Profile,
-    /// The samples since the last snapshot of them, and how things stood then. Workers stand alone.
-    recent: Samples,
-    earlier: (Info, Vec<Thread>),
+    waits: OpenWaits,
+    /// The stacks and names of every tally, and the counts of how samples were unwound.
+    tables: Profile,
+    tallies: HashMap<TallyId, Tally>,
+    host: Name,
 }
 
 impl Collector {
     pub fn new(shared: Shared, watches: Watches, frequency: u32) -> Self {
-        let weight = Weight { count: 1, cpu: SECOND / u64::from(frequency) };
-        let (names, reader, profile, recent, earlier) = Default::default();
-        Self {
-            shared,
-            weight,
-            names,
-            reader,
-            pools: Pools::new(watches, weight.cpu),
-            profile,
-            recent,
-            earlier,
-        }
+        let weight = Weight { count: 1, cpu: SECOND / u64::from(frequency), ..Weight::default() };
+        let (names, reader, waits, tables, tallies) = Default::default();
+        let (pools, host) =
+            (Pools::new(watches, weight.cpu), clean(rustix::system::uname().nodename().to_bytes()));
+        Self { shared, weight, names, reader, pools, waits, tables, tallies, host }
     }
 
     pub fn run(mut self, batches: &Receiver<Message<Batch>>) {
-        let mut tidy = Interval::new(TIDY_INTERVAL);
+        let (mut tidy, mut count_waits) = (Interval::new(TIDY_INTERVAL), Interval::new(SECOND));
         for message in batches {
             match message {
-                Message::Data(batch) => self.add(&batch),
-                Message::Snapshot(snapshot) => self.answer(snapshot),
+                Message::Data(batch) => {
+                    self.add(&batch);
+                    if batch.until > 0 && count_waits.is_due() {
+                        self.catch_up(batch.until, batch.until);
+                    }
+                }
+                Message::Resident(time, bytes) => {
+                    self.tallies.values_mut().for_each(|tally| tally.add_resident(time, bytes));
+                }
+                Message::Snapshot(snapshot) => self.answer(*snapshot),
             }
             if tidy.is_due() {
                 self.names.tidy(&mut self.reader);
@@ -61,30 +64,29 @@ impl Collector {
 
     fn add(&mut self, batch: &Batch) {
         self.watch_new_pools(batch);
-        self.names.learn(&mut self.profile, &mut self.reader, batch);
+        self.names.learn(&mut self.tables, &mut self.reader, batch);
         let read: Vec<_> = batch.samples.iter().map(|sample| self.read(batch, sample)).collect();
 
         let shared = self.shared.clone();
-        let mut live = shared.lock();
-        for (sample, (key, reading)) in batch.samples.iter().zip(read) {
-            // An idle OpenMP worker does not show whether it is a BLAS's.
-            let says_less = live.ledger.thread(key.thread).role == Role::Blas
-                && reading.activity == Activity::Spin;
-            if sample.seen != Seen::Resumed && !says_less {
-                live.ledger.set_role(
-                    key.thread,
-                    reading.role.unwrap_or(Role::Worker),
-                    reading.runtime.map(Runtime::name),
-                );
+        let live = &mut *shared.lock();
+        for (process, labels) in &batch.labels {
+            live.ledger.set_labels(*process, labels.clone());
+        }
+        for (sample, read) in batch.samples.iter().zip(read) {
+            if !matches!(sample.seen, Seen::Parked | Seen::Resumed) {
+                let woken = if let Seen::Back { woken } = sample.seen { woken } else { None };
+                for stretch in self.waits.end(sample.thread, woken, sample.time) {
+                    self.count_wait(live, &stretch);
+                }
             }
-            if sample.seen == Seen::Running {
-                self.count(&mut live, sample, key, &reading);
+            if let Some((key, reading)) = &read {
+                self.count(live, sample, *key, reading);
             }
-            self.pools
-                .observe(sample, (sample.seen != Seen::Resumed).then_some((key.stack, reading)));
+            if matches!(sample.seen, Seen::Running | Seen::Parked | Seen::Resumed) {
+                self.pools.observe(sample, read.map(|(key, reading)| (key.stack, reading)));
+            }
         }
         self.pools.review(&live.ledger);
-        drop(live);
         if let Some(last) = batch.samples.last() {
             self.release_jobs(last.time);
         }
@@ -105,25 +107,59 @@ impl Collector {
         self.pools.review(&self.shared.lock().ledger);
     }
 
-    fn read(&mut self, batch: &Batch, sample: &Sample) -> (SampleKey, Arc<Reading>) {
-        let mut locations = self.names.locate(&mut self.profile, sample);
-        let integrity = Integrity::from(sample.ending);
-        locations.extend(integrity.marker().map(|marker| self.profile.marker(marker)));
-        let stack = self.profile.stacks.add_borrowed(&locations[..]);
-        let reading = self.reader.read(&mut self.profile, stack, sample.kernel_frames.len());
+    /// None if it has no stack.
+    fn read(&mut self, batch: &Batch, sample: &Sample) -> Option<(SampleKey, Arc<Reading>)> {
+        if matches!(sample.seen, Seen::Resumed | Seen::Back { .. }) {
+            return None;
+        }
+        let mut locations = self.names.locate(&mut self.tables, sample);
+        let (kernel_frames, integrity) =
+            (locations.len() - sample.frames.len(), Integrity::from(sample.ending));
+        locations.extend(integrity.marker().map(|marker| self.tables.marker(marker)));
+        let stack = self.tables.stacks.add_borrowed(&locations[..]);
+        let reading = self.reader.read(&mut self.tables, stack, kernel_frames);
         let spins = sample.frames.first().is_some_and(|frame| self.reader.spins_at(batch, *frame));
         let activity = if spins { Activity::Spin } else { reading.activity };
-        (SampleKey { thread: sample.thread, stack, integrity, activity }, reading)
+        Some((SampleKey { integrity, activity, ..SampleKey::new(sample.thread, stack) }, reading))
     }
 
-    fn count(
+    fn count(&mut self, live: &mut Live, sample: &Sample, key: SampleKey, reading: &Reading) {
+        // An idle OpenMP worker does not show whether it is a BLAS's.
+        if live.ledger.thread(key.thread).role != Role::Blas || reading.activity != Activity::Spin {
+            live.ledger.set_role(
+                key.thread,
+                reading.role.unwrap_or(Role::Worker),
+                reading.runtime.map(Runtime::name),
+            );
+        }
+        let key = SampleKey { phase: live.phases.at(sample.time).0, ..key };
+        match sample.seen {
+            Seen::Running => self.count_cpu(live, sample, key, reading),
+            Seen::Faulted(faulted) => {
+                self.tally(key, Weight { faulted, ..Weight::default() }, sample.time);
+            }
+            Seen::Waiting { is_runnable: true, weight } => {
+                self.waits.begin(SampleKey { state: State::Runnable, ..key }, sample.time, weight);
+            }
+            Seen::Waiting { weight, .. } => {
+                let activity =
+                    if key.activity == Activity::Spin { Activity::Work } else { key.activity };
+                let key =
+                    SampleKey { state: State::Blocked, wait: Some(reading.wait), activity, ..key };
+                self.waits.begin(key, sample.time, weight);
+            }
+            Seen::Parked | Seen::Resumed | Seen::Back { .. } => {}
+        }
+    }
+
+    fn count_cpu(
         &mut self,
-        Live { ledger, metrics }: &mut Live,
+        Live { ledger, metrics, .. }: &mut Live,
         sample: &Sample,
         key: SampleKey,
         reading: &Reading,
     ) {
-        let info = &mut self.profile.info;
+        let info = &mut self.tables.info;
         *(if sample.needed_daemon {
             &mut info.unwound_in_daemon
         } else {
@@ -133,11 +169,10 @@ impl Collector {
         metrics.add_sample(
             ledger.thread(key.thread),
             &key,
-            self.profile.calls(key.stack).next(),
+            self.tables.calls(key.stack).next(),
             self.weight.cpu,
             sample.time,
         );
-        *self.recent.entry(key).or_default() += self.weight;
 
         if let Some(Worker { pool, job: Some(function), .. }) = reading.worker {
             let owner = ledger
@@ -150,52 +185,72 @@ impl Collector {
         if reading.is_idle {
             ledger.add_idle_spin(key.thread, self.weight.cpu);
         }
-        self.profile.add_sample(key, self.weight);
+        self.tally(key, self.weight, sample.time);
     }
 
-    fn release_jobs(&mut self, time: Nanos) {
-        for key in self.pools.release(&mut self.profile, time) {
-            self.profile.add_sample(key, self.weight);
+    fn count_wait(&mut self, live: &mut Live, Stretch { key, from, to, times }: &Stretch) {
+        if let Some(wait) = key.wait {
+            live.metrics.add_wait(
+                live.ledger.thread(key.thread),
+                wait,
+                to.saturating_sub(*from) * times,
+                *to,
+            );
+        }
+        let mut from = *from;
+        while from < *to {
+            let (phase, next_mark) = live.phases.at(from);
+            for tally in self.tallies.values_mut() {
+                tally.add_wait(SampleKey { phase, ..*key }, from, next_mark.min(*to), *times);
+            }
+            from = next_mark;
         }
     }
 
-    fn answer(&mut self, Snapshot { span, reply, info, mut threads }: Snapshot) {
-        let Info { unwound_in_kernel, unwound_in_daemon, .. } = self.profile.info;
+    fn tally(&mut self, key: SampleKey, weight: Weight, time: Nanos) {
+        self.tallies.values_mut().for_each(|tally| tally.add(key, weight, time));
+    }
+
+    fn release_jobs(&mut self, time: Nanos) {
+        for (key, time) in self.pools.release(&mut self.tables, time) {
+            self.tally(key, self.weight, time);
+        }
+    }
+
+    /// Counts the open waits up to `time`, and the jobs as if it were `jobs_time`.
+    fn catch_up(&mut self, time: Nanos, jobs_time: Nanos) {
+        self.release_jobs(jobs_time);
+        let shared = self.shared.clone();
+        let live = &mut *shared.lock();
+        for stretch in self.waits.advance(time, |thread| !live.ledger.has_ended(thread)) {
+            self.count_wait(live, &stretch);
+        }
+    }
+
+    fn answer(&mut self, Snapshot { tally, action, reply, time, info, mut threads }: Snapshot) {
+        self.catch_up(time, Nanos::MAX);
+        let Info { unwound_in_kernel, unwound_in_daemon, .. } = self.tables.info;
         let info = Info { unwound_in_kernel, unwound_in_daemon, ..info };
-        // These come from the samples, which the first stage had not seen named.
+        // These come from the later stages, which were behind the first.
         let live = self.shared.lock();
         for (id, thread) in threads.iter_mut().enumerate() {
             let latest = live.ledger.thread(id.into());
             (thread.role, thread.runtime, thread.idle_spin) =
                 (latest.role, latest.runtime.clone(), latest.idle_spin);
+            thread.labels = live.ledger.labels(id.into()).cloned().unwrap_or_default();
+            thread.labels.insert("host".into(), self.host.clone());
         }
         drop(live);
-        let profile = match span {
-            Span::Whole => {
-                self.release_jobs(Nanos::MAX);
-                Profile { info, threads, ..mem::take(&mut self.profile) }
-            }
-            Span::Recent => self.take_recent(info, threads),
-        };
-        let _ = reply.send(profile);
-    }
-
-    fn take_recent(&mut self, info: Info, threads: Vec<Thread>) -> Profile {
-        let (earlier_info, earlier_threads) = &self.earlier;
-        let since = |(id, thread): (usize, &Thread)| {
-            earlier_threads.get(id).map_or_else(|| thread.clone(), |earlier| thread.since(earlier))
-        };
-        let mut recent = Profile {
-            info: info.since(earlier_info),
-            threads: threads.iter().enumerate().map(since).collect(),
-            ..Profile::default()
-        };
-        let mut importer = Importer::new(&self.profile);
-        for (key, weight) in self.recent.drain(..) {
-            let stack = importer.stack(&mut recent, key.stack);
-            recent.add_sample(SampleKey { stack, ..key }, weight);
+        let profile = self
+            .tallies
+            .get(&tally)
+            .filter(|_| !reply.is_closed())
+            .map(|tally| tally.profile(&self.tables, &info, &threads));
+        let _ = reply.send(profile.unwrap_or_default());
+        match action {
+            Action::Read => {}
+            Action::Restart => drop(self.tallies.insert(tally, Tally::new(time, (info, threads)))),
+            Action::Close => drop(self.tallies.remove(&tally)),
         }
-        self.earlier = (info, threads);
-        recent
     }
 }

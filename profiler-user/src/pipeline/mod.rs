@@ -9,6 +9,8 @@
 
 mod collect;
 mod names;
+mod phases;
+mod tally;
 mod track;
 
 use std::collections::VecDeque;
@@ -21,8 +23,9 @@ use anyhow::{Context as _, Result};
 use tokio::sync::{Notify, oneshot};
 
 use self::collect::Collector;
+use self::phases::Phases;
 use self::track::Tracker;
-use crate::capture::{Drain, Programs, Tables, Waker, Watches};
+use crate::capture::{Drain, Extras, Programs, Tables, Waker, Watches};
 use crate::clock::{self, Nanos, SECOND};
 use crate::process::Ledger;
 use crate::profile::{Info, Profile, Thread};
@@ -38,6 +41,7 @@ const MAX_BATCHES: usize = 1024;
 pub struct Live {
     pub ledger: Ledger,
     pub metrics: Metrics,
+    pub phases: Phases,
 }
 
 #[derive(Clone)]
@@ -49,36 +53,57 @@ impl Shared {
     }
 }
 
+/// Samples are added up for any number of stretches of time at once.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TallyId(usize);
+
+/// What becomes of a tally once it has been read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Read,
+    /// It starts afresh, or for the first time.
+    Restart,
+    Close,
+}
+
 /// Asks for a profile. It travels down the stages behind the samples that it is to hold.
 struct Snapshot {
-    span: Span,
+    tally: TallyId,
+    action: Action,
     reply: oneshot::Sender<Profile>,
     /// The first stage fills these in.
+    time: Nanos,
     info: Info,
     threads: Vec<Thread>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Span {
-    /// Since the last such snapshot.
-    Recent,
-    /// All of the recording, which ends.
-    Whole,
-}
-
 enum Request {
     Refresh(oneshot::Sender<()>),
-    Snapshot(Span, oneshot::Sender<Profile>),
+    Snapshot(TallyId, Action, oneshot::Sender<Profile>),
+    /// Ends the sampling. Tallies can still be read.
+    Stop,
 }
 
 enum Message<T> {
     Data(T),
-    Snapshot(Snapshot),
+    /// The resident size of all targets, at a time.
+    Resident(Nanos, u64),
+    Snapshot(Box<Snapshot>),
 }
 
 pub struct Settings {
     pub frequency: u32,
+    pub extras: Extras,
     pub metrics: Metrics,
+    /// Those that start with the recording.
+    pub tallies: Vec<TallyId>,
+}
+
+impl TallyId {
+    pub fn new() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
 }
 
 /// A recording that is under way.
@@ -96,7 +121,7 @@ impl Recording {
         settings: Settings,
         follow: impl FnOnce(&mut Programs) -> Result<()>,
     ) -> Result<Self> {
-        let mut programs = Programs::load()?;
+        let mut programs = Programs::load(settings.extras)?;
         let drain = Drain::new(&mut programs)?;
         let unwinder = Unwinder::new(Tables::new(&mut programs)?);
         let watches = Watches::new(&mut programs)?;
@@ -106,7 +131,11 @@ impl Recording {
         let (updates, update_receiver) = mpsc::channel();
         let (batches, batch_receiver) = mpsc::sync_channel(MAX_BATCHES);
         let backlog = Arc::new(AtomicUsize::new(0));
-        let live = Live { ledger: Ledger::default(), metrics: settings.metrics };
+        let live = Live {
+            ledger: Ledger::default(),
+            metrics: settings.metrics,
+            phases: Phases::default(),
+        };
         let recording = Self {
             shared: Shared(Arc::new(Mutex::new(live))),
             requests,
@@ -118,7 +147,7 @@ impl Recording {
         let mut tracker = Tracker::new(programs, drain, &recording, updates, backlog.clone());
         spawn("collect", move || collector.run(&batch_receiver))?;
         spawn("unwind", move || unwind(unwinder, &update_receiver, &batches, &backlog))?;
-        tracker.start_sampling(settings.frequency)?;
+        tracker.start_sampling(settings.frequency, settings.extras, &settings.tallies)?;
         spawn("track", move || tracker.run(&request_receiver))?;
         Ok(recording)
     }
@@ -128,13 +157,12 @@ impl Recording {
         self.ask(Request::Refresh).await
     }
 
-    /// What has happened since the last call.
-    pub async fn recent(&self) -> Result<Profile> {
-        self.ask(|reply| Request::Snapshot(Span::Recent, reply)).await
+    pub async fn tally(&self, tally: TallyId, action: Action) -> Result<Profile> {
+        self.ask(|reply| Request::Snapshot(tally, action, reply)).await
     }
 
-    pub async fn finish(&self) -> Result<Profile> {
-        self.ask(|reply| Request::Snapshot(Span::Whole, reply)).await
+    pub fn stop(&self) {
+        let _ = self.requests.send(Request::Stop);
     }
 
     /// Waits until no thread of any target is left.
@@ -178,6 +206,7 @@ fn unwind(
                 snapshot.info.throttling = unwinder.quotas.read();
                 Message::Snapshot(snapshot)
             }
+            Message::Resident(time, bytes) => Message::Resident(time, bytes),
             Message::Data(updates) => {
                 let bytes = updates.iter().map(Update::bytes).sum();
                 for update in updates {

@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::attribution::Reader;
+use crate::attribution::{Reader, is_switching};
 use crate::process::{Module, ModuleId};
 use crate::profile::{Binary, KERNEL, LocationId, Profile, SourceLine};
 use crate::symbols::{KernelSymbols, Symbolizer};
 use crate::text::{Name, clean, hex};
-use crate::unwind::{Batch, Frame, Sample};
+use crate::unwind::{Batch, Frame, Sample, Seen};
 
 #[derive(Default)]
 pub struct Names {
@@ -52,10 +52,11 @@ impl Names {
 
     /// The locations of a sample whose batch has been learnt, innermost first.
     pub fn locate(&mut self, profile: &mut Profile, sample: &Sample) -> Vec<LocationId> {
+        let is_wait = matches!(sample.seen, Seen::Waiting { .. });
         let mut locations =
             Vec::with_capacity(sample.kernel_frames.len() + sample.frames.len() + 1);
         for (depth, address) in sample.kernel_frames.iter().enumerate() {
-            let lookup = address.wrapping_sub((depth > 0).into());
+            let lookup = address.wrapping_sub((depth > 0 || is_wait).into());
             locations.push(*self.kernel_frames.entry(lookup).or_insert_with(|| {
                 let name = self.kernel_symbols.get_or_init(KernelSymbols::read).name(lookup);
                 let binary = Binary { path: KERNEL.into(), build_id: Name::default() };
@@ -66,6 +67,14 @@ impl Names {
                     [SourceLine::named(name.map_or_else(|| KERNEL.into(), clean))],
                 )
             }));
+        }
+        if is_wait {
+            let switches = |location: &&LocationId| {
+                is_switching(
+                    &profile.functions[profile.locations[**location].lines[0].function].name,
+                )
+            };
+            locations.drain(..locations.iter().take_while(switches).count());
         }
         locations.extend(sample.frames.iter().map(|frame| self.frames[frame]));
         locations

@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use profd_common::records::kind;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
-use super::{Interval, Live, Message, Recording, Request, Shared, Snapshot, Span, TIDY_INTERVAL};
-use crate::capture::{Drain, Event, Losses, Programs, online_cpus};
+use super::{
+    Action, Interval, Live, Message, Recording, Request, Shared, Snapshot, TIDY_INTERVAL, TallyId,
+};
+use crate::capture::{Drain, Event, Extras, Losses, Programs, online_cpus};
 use crate::clock::{self, MILLISECOND, Nanos, SECOND};
-use crate::profile::Info;
+use crate::profile::{Info, Profile};
 use crate::unwind::Update;
 
 const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
@@ -21,6 +23,7 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 const REST: Duration = Duration::from_millis(3);
 /// The kernel frees a task some RCU periods after it is reaped.
 const SETTLING_TIME: Nanos = 200 * MILLISECOND;
+const SURVEY_INTERVAL: Nanos = 90 * MILLISECOND;
 const INTRODUCTION_TIME: Nanos = 50 * MILLISECOND;
 /// Samples that wait to be unwound may take this much memory.
 const MAX_BACKLOG_BYTES: usize = 128 << 20;
@@ -34,6 +37,7 @@ pub struct Tracker {
     backlog: Arc<AtomicUsize>,
     info: Info,
     began: Nanos,
+    ended: Option<Nanos>,
     last_purge: Nanos,
     losses: Losses,
 }
@@ -57,12 +61,18 @@ impl Tracker {
             backlog,
             info,
             began: 0,
+            ended: None,
             last_purge: 0,
             losses,
         }
     }
 
-    pub fn start_sampling(&mut self, frequency: u32) -> Result<()> {
+    pub fn start_sampling(
+        &mut self,
+        frequency: u32,
+        extras: Extras,
+        tallies: &[TallyId],
+    ) -> Result<()> {
         self.introduce_targets()?;
         self.programs.start_sampling(SECOND / u64::from(frequency))?;
         self.began = clock::now();
@@ -70,10 +80,16 @@ impl Tracker {
             start: clock::unix_time(),
             frequency,
             cpus: online_cpus()?.len() as u32,
+            has_waits: extras.waits,
+            has_memory: extras.memory,
             ..Info::default()
         };
         self.shared.lock().ledger.open(self.began);
+        for tally in tallies {
+            self.snapshot(*tally, Action::Restart, oneshot::channel().0, self.began);
+        }
         self.sweep();
+        self.survey();
         Ok(())
     }
 
@@ -101,42 +117,77 @@ impl Tracker {
     }
 
     pub fn run(mut self, requests: &Receiver<Request>) {
-        let mut tidy = Interval::new(TIDY_INTERVAL);
+        let (mut tidy, mut survey) = (Interval::new(TIDY_INTERVAL), Interval::new(SURVEY_INTERVAL));
         let mut heed_mappings = true;
-        loop {
+        while self.ended.is_none() {
             self.drain.wait(DRAIN_INTERVAL, heed_mappings);
             // On a busy machine, the mappings of other processes must not keep the daemon awake.
             heed_mappings = !self.pass(Vec::new());
+            if survey.is_due() {
+                self.survey();
+            }
             if tidy.is_due() {
                 self.sweep();
                 self.shared.lock().metrics.tidy(clock::now());
             }
             loop {
                 match requests.try_recv() {
-                    Ok(Request::Refresh(reply)) => {
-                        self.sweep();
-                        let _ = reply.send(());
-                    }
-                    Ok(Request::Snapshot(span, reply)) => {
-                        let end =
-                            if span == Span::Whole { self.stop_sampling() } else { self.sweep() };
-                        let info = Info { duration: end - self.began, ..self.info.clone() };
-                        let threads = self.shared.lock().ledger.threads(end);
-                        let _ = self.updates.send(Message::Snapshot(Snapshot {
-                            span,
-                            reply,
-                            info,
-                            threads,
-                        }));
-                        if span == Span::Whole {
-                            return;
-                        }
-                    }
+                    Ok(request) => self.serve(request),
                     Err(TryRecvError::Empty) => break,
                     Err(TryRecvError::Disconnected) => return,
                 }
             }
             thread::sleep(REST);
+        }
+        for request in requests { self.serve(request); }
+    }
+
+    fn serve(&mut self, request: Request) {
+        match request {
+            Request::Refresh(reply) if self.ended.is_none() => {
+                self.sweep();
+                let _ = reply.send(());
+            }
+            Request::Snapshot(tally, action, reply) => {
+                let time = self.ended.unwrap_or_else(|| self.sweep());
+                self.snapshot(tally, action, reply, time);
+            }
+            Request::Stop if self.ended.is_none() => self.ended = Some(self.stop_sampling()),
+            Request::Refresh(_) | Request::Stop => {}
+        }
+    }
+
+    fn snapshot(
+        &self,
+        tally: TallyId,
+        action: Action,
+        reply: oneshot::Sender<Profile>,
+        time: Nanos,
+    ) {
+        let live = self.shared.lock();
+        let info = Info {
+            duration: time - self.began,
+            phases: live.phases.list(self.began, time),
+            ..self.info.clone()
+        };
+        let snapshot =
+            Snapshot { tally, action, reply, time, info, threads: live.ledger.threads(time) };
+        let _ = self.updates.send(Message::Snapshot(Box::new(snapshot)));
+    }
+
+    /// Looks for what no event tells of: waits that go on, and the resident size.
+    fn survey(&mut self) {
+        if self.info.has_waits {
+            match self.programs.list_sleepers() {
+                Ok(sleepers) => drop(self.pass(sleepers.collect())),
+                Err(error) => tracing::debug!("{error:#}"),
+            }
+        }
+        if self.info.has_memory {
+            let time = self.sweep();
+            let _ = self
+                .updates
+                .send(Message::Resident(time, self.shared.lock().ledger.resident_bytes()));
         }
     }
 
@@ -151,6 +202,7 @@ impl Tracker {
             thread::sleep(REST);
             self.pass(Vec::new());
         }
+        self.programs.detach();
         end
     }
 
@@ -188,13 +240,13 @@ impl Tracker {
     /// Gives whether all that came was about other processes.
     fn pass(&mut self, accounts: Vec<Event>) -> bool {
         self.programs.flush_log();
-        let events = self.drain.read(accounts);
+        let (events, until) = self.drain.read(accounts);
         let has_room = self.backlog.load(Ordering::Relaxed) < MAX_BACKLOG_BYTES;
         let (mut updates, mut dropped, mut foreign, mut has_accounts) =
             (Vec::new(), 0, false, false);
 
         let mut live = self.shared.lock();
-        let Live { ledger, metrics } = &mut *live;
+        let Live { ledger, metrics, .. } = &mut *live;
         for event in events {
             let update = match event {
                 Event::Task(record) => {
@@ -202,8 +254,12 @@ impl Tracker {
                     if let Some((thread, usage)) = ledger.apply(&record) {
                         metrics.add_usage(ledger.thread(thread), usage, record.time);
                     }
-                    None
+                    ledger
+                        .process(record.pid)
+                        .filter(|_| record.kind == kind::EXECUTED)
+                        .map(Update::Executed)
                 }
+                Event::Sample(sample) if ledger.is_closed_at(sample.record.time) => None,
                 Event::Sample(sample) if !has_room => {
                     dropped += u64::from(sample.record.kind == kind::SAMPLE);
                     None
@@ -230,6 +286,7 @@ impl Tracker {
 
         self.count_lost("backlog", dropped);
         let maps_own_code = updates.iter().any(|update| matches!(update, Update::Mapped(..)));
+        updates.push(Update::Time(until));
         self.send(updates);
         foreign && !maps_own_code
     }

@@ -5,7 +5,7 @@ use profd_common::records::{Counters, TaskId, TaskRecord, kind};
 
 use super::usage::Meter;
 use crate::clock::{MILLISECOND, Nanos};
-use crate::profile::{Role, Thread, ThreadId, Usage};
+use crate::profile::{Labels, Role, Thread, ThreadId, Usage};
 use crate::text::{Name, clean, until_nul};
 
 /// A thread that has worked this long before an exec keeps a row under its old name.
@@ -38,12 +38,17 @@ pub struct Ledger {
     /// The latest process with each pid.
     pids: HashMap<u32, ProcessId>,
     task_counts: HashMap<ProcessId, usize>,
+    resident: HashMap<ProcessId, u64>,
+    labels: HashMap<ProcessId, Labels>,
+    /// A child has its parent's labels until it runs another program.
+    parents: HashMap<ProcessId, ProcessId>,
     processes_seen: u64,
     changes: Vec<ProcessChange>,
 }
 
 struct Row {
     thread: Thread,
+    process: ProcessId,
     started: Nanos,
     ended: Option<Nanos>,
     /// The thread that started it, if that happened during the recording.
@@ -72,11 +77,15 @@ impl Ledger {
         self.end = Some(end);
     }
 
+    pub fn is_closed_at(&self, time: Nanos) -> bool {
+        self.end.is_some_and(|end| time > end)
+    }
+
     /// Gives the thread whose account has grown, and by how much.
     pub fn apply(&mut self, record: &TaskRecord) -> Option<(ThreadId, Usage)> {
         let known = self.tasks.get(&record.task);
         let awaited = known.is_some_and(|task| task.unsettled);
-        let is_late = self.end.is_some_and(|end| record.time > end) && !awaited;
+        let is_late = self.is_closed_at(record.time) && !awaited;
         // A zombie from before the recording, or a thread of a process that had a target's pid before it.
         let is_long_dead = known.is_none() && record.exiting != 0 && record.kind != kind::EXITED;
         if is_late || is_long_dead {
@@ -87,6 +96,7 @@ impl Ledger {
             if record.tid == record.pid {
                 let parent = self.tasks.get(&record.creator).map(|creator| creator.process);
                 let process = self.add_process(record.pid);
+                self.parents.extend(parent.map(|parent| (process, parent)));
                 self.changes.push(ProcessChange::Forked { process, pid: record.pid, parent });
             }
         }
@@ -96,6 +106,10 @@ impl Ledger {
         let row = &mut self.rows[task.row.0 as usize];
 
         row.creator = row.creator.or(creator);
+        if record.exiting == 0 || record.tid == record.pid {
+            self.resident
+                .insert(task.process, if record.exiting == 0 { record.resident } else { 0 });
+        }
 
         let meter = task.meter.get_or_insert_with(|| {
             row.started = record.start_time.max(self.begin);
@@ -115,7 +129,7 @@ impl Ledger {
 
         if record.kind == kind::EXECUTED && row.thread.usage.cpu() >= OWN_ROW_BEFORE_EXEC {
             row.ended = Some(record.time);
-            task.row = push_row(&mut self.rows, record.pid, record.time);
+            task.row = push_row(&mut self.rows, task.process, record.pid, record.time);
         }
         // Once a thread is reaped it has no id, and its leader may be gone.
         if record.kind == kind::FREED {
@@ -141,7 +155,7 @@ impl Ledger {
             process
         });
         *self.task_counts.entry(process).or_default() += 1;
-        let row = push_row(&mut self.rows, pid, time);
+        let row = push_row(&mut self.rows, process, pid, time);
         self.tasks
             .insert(id, Task { row, process, meter: None, last_heard: time, unsettled: false });
         (row, process)
@@ -161,6 +175,7 @@ impl Ledger {
         *count -= 1;
         if *count == 0 {
             self.task_counts.remove(&task.process);
+            self.resident.remove(&task.process);
             if self.pids.get(&row.thread.pid) == Some(&task.process) {
                 self.pids.remove(&row.thread.pid);
             }
@@ -216,8 +231,28 @@ impl Ledger {
         }
     }
 
+    pub fn set_labels(&mut self, process: ProcessId, labels: Labels) {
+        self.labels.insert(process, labels);
+    }
+
+    pub fn labels(&self, id: ThreadId) -> Option<&Labels> {
+        let mut line = std::iter::successors(Some(&self.rows[id.0 as usize].process), |child| {
+            self.parents.get(child)
+        });
+        line.find_map(|process| self.labels.get(process))
+    }
+
+    /// Of all processes, as of their last accounts.
+    pub fn resident_bytes(&self) -> u64 {
+        self.resident.values().sum()
+    }
+
     pub fn add_idle_spin(&mut self, id: ThreadId, time: Nanos) {
         self.rows[id.0 as usize].thread.idle_spin += time;
+    }
+
+    pub fn has_ended(&self, id: ThreadId) -> bool {
+        self.rows[id.0 as usize].ended.is_some()
     }
 
     pub fn is_alive(&self, process: ProcessId) -> bool {
@@ -248,9 +283,10 @@ impl Ledger {
     }
 }
 
-fn push_row(rows: &mut Vec<Row>, pid: u32, started: Nanos) -> ThreadId {
+fn push_row(rows: &mut Vec<Row>, process: ProcessId, pid: u32, started: Nanos) -> ThreadId {
     rows.push(Row {
         thread: Thread { pid, ..Thread::default() },
+        process,
         started,
         ended: None,
         creator: None,

@@ -1,6 +1,7 @@
 //! What the targets consist of: their threads and what those have used, their mappings, their files.
 
 mod files;
+mod labels;
 mod ledger;
 mod memory;
 mod module;
@@ -9,6 +10,7 @@ mod space;
 mod usage;
 
 pub use files::{Files, Root, open_mapped, open_regular, read_regions};
+pub use labels::read_labels;
 pub use ledger::{Ledger, ProcessChange, ProcessId};
 pub use memory::Memory;
 pub use module::{Description, Module, ModuleFile, ModuleId};

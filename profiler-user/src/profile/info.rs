@@ -3,6 +3,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Nanos;
+use crate::text::Name;
+
+/// Slots are made wider so as to be no more than this.
+pub const MAX_SLOTS: u64 = 400;
 
 /// What is known of a recording as a whole. A recording stores it as it is, so fields are only added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,6 +15,8 @@ pub struct Info {
     /// Since the Unix epoch.
     pub start: Nanos,
     pub duration: Nanos,
+    /// In merged recordings, the time between them. It is not part of the duration.
+    pub gaps: Nanos,
     pub frequency: u32,
     /// Samples that were taken and not kept, by reason.
     pub lost: BTreeMap<String, u64>,
@@ -23,6 +29,29 @@ pub struct Info {
     pub cpus: u32,
     /// Of the targets' cgroups, the one that its CPU quota stopped most often.
     pub throttling: Option<Throttling>,
+    /// What was recorded besides CPU time.
+    pub has_waits: bool,
+    pub has_memory: bool,
+    /// How long a stretch of time each slot of the samples is; 0 if they have no times.
+    pub slot: Nanos,
+    /// In the order in which they first began.
+    pub phases: Vec<Phase>,
+    /// The resident size of all targets, by the time since the start.
+    pub resident: Vec<(Nanos, u64)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Phase {
+    pub name: Name,
+    /// From and to, since the start.
+    pub spans: Vec<(Nanos, Nanos)>,
+}
+
+impl Phase {
+    pub fn duration(&self) -> Nanos {
+        self.spans.iter().fold(0, |sum, (from, to)| sum.saturating_add(to.saturating_sub(*from)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +65,10 @@ pub struct Throttling {
 }
 
 impl Info {
+    pub fn end(&self) -> Nanos {
+        self.start.saturating_add(self.duration.saturating_add(self.gaps))
+    }
+
     pub fn lost_samples(&self) -> u64 {
         self.lost.values().fold(0, |total, count| total.saturating_add(*count))
     }
@@ -47,6 +80,15 @@ impl Info {
             duration: self.duration - earlier.duration,
             ..self.clone()
         };
+        let shift = |time: Nanos| time.saturating_sub(earlier.duration);
+        for phase in &mut rest.phases {
+            phase.spans = phase
+                .spans
+                .iter()
+                .map(|(from, to)| (shift(*from), shift(*to)))
+                .filter(|(_, to)| *to > 0)
+                .collect();
+        }
         rest.combine_counts(earlier, u64::saturating_sub);
         rest
     }
@@ -58,8 +100,8 @@ impl Info {
         let mut covered_until = 0;
         for info in infos {
             // Wall time is the time during which any of them was recording.
-            let end = info.start.saturating_add(info.duration);
-            merged.duration += end.saturating_sub(info.start.max(covered_until));
+            let end = info.end();
+            merged.duration += end.saturating_sub(info.start.max(covered_until)).min(info.duration);
             covered_until = covered_until.max(end);
             merged.frequency = merged.frequency.max(info.frequency);
             merged.cpus = merged.cpus.max(info.cpus);
@@ -69,9 +111,35 @@ impl Info {
                 .chain(info.throttling)
                 .max_by_key(|found| found.throttled_periods);
             merged.is_partial |= info.is_partial;
+            merged.has_waits |= info.has_waits;
+            merged.has_memory |= info.has_memory;
+            merged.slot = merged.slot.max(info.slot);
+            merged.add_history(info);
             merged.combine_counts(info, u64::saturating_add);
         }
+        merged.gaps = covered_until - merged.start - merged.duration;
+        merged.resident.sort_unstable();
+        // Wide enough for the whole stretch, gaps included.
+        while merged.slot > 0 && (covered_until - merged.start) / merged.slot >= MAX_SLOTS {
+            merged.slot *= 2;
+        }
         merged
+    }
+
+    fn add_history(&mut self, later: &Self) {
+        let shift = |time: Nanos| time.saturating_add(later.start - self.start);
+        self.resident.extend(later.resident.iter().map(|(time, bytes)| (shift(*time), *bytes)));
+        for Phase { name, spans } in &later.phases {
+            let spans = spans.iter().map(|(from, to)| (shift(*from), shift(*to)));
+            match self.phases.iter_mut().find(|known| known.name == *name) {
+                Some(known) => known.spans.extend(spans),
+                None => self.phases.push(Phase { name: name.clone(), spans: spans.collect() }),
+            }
+        }
+    }
+
+    pub fn phase(&self, name: &str) -> Option<u16> {
+        self.phases.iter().position(|phase| *phase.name == *name)?.try_into().ok()
     }
 
     fn combine_counts(&mut self, other: &Self, combine: fn(u64, u64) -> u64) {

@@ -61,6 +61,46 @@ label! {
     }
 }
 
+label! {
+    State {
+        #[default]
+        Running = "running",
+        /// Waiting for a CPU.
+        Runnable = "runnable",
+        Blocked = "blocked",
+    }
+}
+
+label! {
+    /// What a blocked thread waits for.
+    Wait {
+        Sleep = "sleep",
+        Lock = "lock",
+        Pipe = "pipe",
+        Network = "network",
+        Disk = "disk",
+        Poll = "poll",
+        Child = "child",
+        Gpu = "gpu",
+        /// For something to do, as a pool's worker or a scheduler does.
+        Idle = "idle",
+        #[default]
+        Other = "other",
+    }
+}
+
+label! {
+    /// What a view adds up.
+    Measure {
+        #[default]
+        Cpu = "cpu",
+        /// CPU time and waiting.
+        Wall = "wall",
+        /// Bytes that were made resident.
+        Memory = "memory",
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Integrity {
     Complete,

@@ -2,26 +2,30 @@
 
 use foldhash::HashMap;
 
-use super::{Info, Line, Location, LocationId, Profile, SampleKey, StackId, ThreadId};
+use super::{Info, Line, Location, LocationId, MAX_SLOTS, Profile, SampleKey, StackId, ThreadId};
 
 /// Copies what stacks refer to, and only that.
 pub struct Importer<'a> {
     from: &'a Profile,
     locations: HashMap<LocationId, LocationId>,
+    stacks: HashMap<StackId, StackId>,
 }
 
 impl<'a> Importer<'a> {
     pub fn new(from: &'a Profile) -> Self {
-        Self { from, locations: HashMap::default() }
+        Self { from, locations: HashMap::default(), stacks: HashMap::default() }
     }
 
     pub fn stack(&mut self, into: &mut Profile, stack: StackId) -> StackId {
+        if let Some(known) = self.stacks.get(&stack) {
+            return *known;
+        }
         let locations =
             self.from.stacks[stack].iter().map(|location| self.location(into, *location)).collect();
-        into.stacks.add(locations)
+        *self.stacks.entry(stack).or_insert(into.stacks.add(locations))
     }
 
-    pub fn location(&mut self, into: &mut Profile, id: LocationId) -> LocationId {
+    fn location(&mut self, into: &mut Profile, id: LocationId) -> LocationId {
         let from = self.from;
         *self.locations.entry(id).or_insert_with(|| {
             let location = &from.locations[id];
@@ -48,9 +52,7 @@ pub fn merge(profiles: &[Profile]) -> Profile {
         let mut threads = Vec::new();
         for thread in &profile.threads {
             let next = ThreadId::from(merged.threads.len());
-            let id = *known
-                .entry((thread.pid, thread.tid, &thread.process, &thread.name))
-                .or_insert(next);
+            let id = *known.entry(thread.identity()).or_insert(next);
             threads.push(id);
             match merged.threads.get_mut(usize::from(id)) {
                 None => merged.threads.push(thread.clone()),
@@ -64,11 +66,20 @@ pub fn merge(profiles: &[Profile]) -> Profile {
         }
         let mut importer = Importer::new(profile);
         for (key, weight) in &profile.samples {
-            let stack = importer.stack(&mut merged, key.stack);
-            merged.add_sample(
-                SampleKey { thread: threads[usize::from(key.thread)], stack, ..*key },
-                *weight,
-            );
+            let (from, into) = (&profile.info, &merged.info);
+            let time = u64::from(key.slot)
+                .saturating_mul(from.slot)
+                .saturating_add(from.start - into.start);
+            let key = SampleKey {
+                thread: threads[usize::from(key.thread)],
+                slot: time.checked_div(into.slot).unwrap_or(0).min(MAX_SLOTS) as u16,
+                phase: key
+                    .phase
+                    .and_then(|phase| into.phase(&from.phases[usize::from(phase)].name)),
+                stack: importer.stack(&mut merged, key.stack),
+                ..*key
+            };
+            merged.add_sample(key, *weight);
         }
     }
     merged

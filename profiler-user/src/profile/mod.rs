@@ -6,16 +6,17 @@ mod merge;
 mod table;
 mod thread;
 
+use std::iter::Sum;
 use std::ops::AddAssign;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-pub use self::info::{Info, Throttling};
-pub use self::labels::{Activity, Integrity, Label, Role};
+pub use self::info::{Info, MAX_SLOTS, Phase, Throttling};
+pub use self::labels::{Activity, Integrity, Label, Measure, Role, State, Wait};
 pub use self::merge::{Importer, merge};
 pub use self::table::{BinaryId, FunctionId, LocationId, StackId, Table, ThreadId};
-pub use self::thread::{Thread, Usage};
+pub use self::thread::{Labels, Thread, Usage};
 use crate::clock::Nanos;
 use crate::text::{Name, base_name};
 
@@ -27,6 +28,8 @@ pub mod marker {
     pub const POOL_WORKER: &str = "[pool worker]";
     /// At the root of a worker's stack, when it is not known whom it works for.
     pub const UNATTRIBUTED: &str = "[unattributed]";
+    /// The stack of time that the kernel counted and no sample explains.
+    pub const NO_STACK: &str = "[no stack]";
     /// The rest are only in views. Each stands for frames that were folded away.
     pub const DISPATCH: &str = "[dynamic dispatch]";
     pub const SCHEDULER: &str = "[scheduler]";
@@ -48,6 +51,9 @@ pub struct Profile {
     /// Each is innermost first.
     pub stacks: Table<StackId, Box<[LocationId]>>,
     pub samples: Samples,
+    /// How it is looked at. A recording does not hold these.
+    pub measure: Measure,
+    pub shows_idle: bool,
 }
 
 pub type Samples = IndexMap<SampleKey, Weight, RandomState>;
@@ -123,24 +129,108 @@ pub struct SampleKey {
     pub stack: StackId,
     pub integrity: Integrity,
     pub activity: Activity,
+    pub state: State,
+    /// If it is blocked.
+    pub wait: Option<Wait>,
+    /// An index into the phases.
+    pub phase: Option<u16>,
+    /// Which stretch of the recording it is from.
+    pub slot: u16,
+}
+
+impl SampleKey {
+    pub fn new(thread: ThreadId, stack: StackId) -> Self {
+        let (activity, state, wait, phase, slot) = Default::default();
+        Self { thread, stack, integrity: Integrity::Complete, activity, state, wait, phase, slot }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Weight {
+    /// Of samples of CPU time.
     pub count: u64,
     pub cpu: Nanos,
+    pub wait: Nanos,
+    pub faulted: u64,
+}
+
+impl Weight {
+    pub fn of(&self, measure: Measure) -> u64 {
+        match measure {
+            Measure::Cpu => self.cpu,
+            Measure::Wall => self.cpu.saturating_add(self.wait),
+            Measure::Memory => self.faulted,
+        }
+    }
 }
 
 impl AddAssign for Weight {
     fn add_assign(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
         self.cpu = self.cpu.saturating_add(other.cpu);
+        self.wait = self.wait.saturating_add(other.wait);
+        self.faulted = self.faulted.saturating_add(other.faulted);
+    }
+}
+
+impl Sum for Weight {
+    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
+        let mut total = Self::default();
+        weights.for_each(|weight| total += weight);
+        total
     }
 }
 
 impl Profile {
+    /// One with the same accounts, and no samples yet.
+    pub fn without_samples(&self) -> Self {
+        Self {
+            info: self.info.clone(),
+            threads: self.threads.clone(),
+            measure: self.measure,
+            shows_idle: self.shows_idle,
+            ..Self::default()
+        }
+    }
+
+    /// The samples that views show, whatever their measure.
+    pub fn shown(&self) -> impl Iterator<Item = (&SampleKey, &Weight)> + Clone {
+        self.samples.iter().filter(|(key, _)| self.shows_idle || key.wait != Some(Wait::Idle))
+    }
+
+    /// Those that weigh anything by the measure, with how much.
+    pub fn amounts(&self) -> impl Iterator<Item = (&SampleKey, u64)> + Clone {
+        self.shown()
+            .map(|(key, weight)| (key, weight.of(self.measure)))
+            .filter(|(_, amount)| *amount > 0)
+    }
+
+    /// The stacks that views show, each once.
+    pub fn stack_weights(&self) -> impl Iterator<Item = (StackId, Weight)> {
+        let mut weights = vec![Weight::default(); self.stacks.len()];
+        for (key, weight) in self.shown() {
+            weights[usize::from(key.stack)] += *weight;
+        }
+        weights
+            .into_iter()
+            .enumerate()
+            .filter(|(_, weight)| *weight != Weight::default())
+            .map(|(index, weight)| (index.into(), weight))
+    }
+
+    pub fn total_amount(&self) -> u64 {
+        self.amounts().map(|(_, amount)| amount).sum()
+    }
+
     pub fn add_sample(&mut self, key: SampleKey, weight: Weight) {
         *self.samples.entry(key).or_default() += weight;
+    }
+
+    /// For another tool's profile, in which the samples are all that is known of a thread.
+    pub fn add_unaccounted(&mut self, key: SampleKey, weight: Weight) {
+        self.threads[usize::from(key.thread)].usage +=
+            Usage { user: weight.cpu, ..Usage::default() };
+        self.add_sample(key, weight);
     }
 
     pub fn add_location(
@@ -189,12 +279,7 @@ impl Profile {
 
     /// The weight of the samples that `include` picks.
     pub fn total(&self, include: impl Fn(&SampleKey) -> bool) -> Weight {
-        let mut total = Weight::default();
-        self.samples
-            .iter()
-            .filter(|(key, _)| include(key))
-            .for_each(|(_, weight)| total += *weight);
-        total
+        self.samples.iter().filter(|(key, _)| include(key)).map(|(_, weight)| *weight).sum()
     }
 
     /// The kernel's account of all threads.

@@ -1,5 +1,6 @@
 //! A thread, with the kernel's account of it. A recording stores it as it is, so fields are only added.
 
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Role;
 use crate::clock::Nanos;
 use crate::text::Name;
+
+/// What its process is part of: `host`, `rank` and so on.
+pub type Labels = BTreeMap<Name, Name>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +24,7 @@ pub struct Thread {
     pub runtime: Option<Name>,
     /// How much of its sampled time it spun as a pool's worker with no job.
     pub idle_spin: Nanos,
+    pub labels: Labels,
     /// How many CPUs it may run on.
     pub cpus: u32,
     pub usage: Usage,
@@ -37,6 +42,16 @@ pub struct Usage {
 }
 
 impl Thread {
+    /// What tells it from the other threads of a recording.
+    pub fn identity(&self) -> (Name, u32, u32, Name, Name) {
+        (self.label("host"), self.pid, self.tid, self.process.clone(), self.name.clone())
+    }
+
+    /// Empty if it has none.
+    pub fn label(&self, name: &str) -> Name {
+        self.labels.get(name).cloned().unwrap_or_default()
+    }
+
     pub fn blocked(&self) -> Nanos {
         self.lifetime.saturating_sub(self.usage.cpu()).saturating_sub(self.usage.runnable)
     }

@@ -3,6 +3,7 @@
 mod blas;
 mod ghc;
 mod gnu_openmp;
+mod gpu;
 mod julia;
 mod llvm_openmp;
 mod mkl;
@@ -16,7 +17,7 @@ pub use self::python::{interpreter, may_interpret, read_bytecode, stand_ins};
 use crate::arch::RuleRange;
 use crate::jit::Source;
 use crate::process::{Mapping, Module};
-use crate::profile::{Activity, Function, Role, SourceLine};
+use crate::profile::{Activity, Function, Role, SourceLine, Wait};
 
 /// The first that owns a function describes it.
 const ALL: &[&dyn Runtime] = &[
@@ -29,6 +30,7 @@ const ALL: &[&dyn Runtime] = &[
     &gnu_openmp::GnuOpenMp,
     &llvm_openmp::LlvmOpenMp,
     &mkl::Mkl,
+    &gpu::Gpu,
     &blas::Blas,
 ];
 
@@ -78,6 +80,11 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// The same for the other functions of a file in which it has claimed some.
+    fn appearance_beside(&self, _function: &Function) -> Option<Appearance> {
+        None
+    }
+
     /// What its users call it.
     fn title(&self) -> &'static str {
         self.name()
@@ -108,6 +115,8 @@ pub struct Meaning {
     pub role: Option<Role>,
     /// A thread in here has nothing to do.
     pub is_idle: bool,
+    /// What a thread that blocks in here waits for, whatever the system call.
+    pub wait: Option<Wait>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -195,8 +204,8 @@ pub fn jit_source(mapping: &Mapping) -> Option<(&'static str, Box<dyn Source>)> 
     ALL.iter().find_map(|runtime| runtime.jit_source(mapping))
 }
 
-pub fn appearance(function: &Function) -> Option<Appearance> {
-    ALL.iter().find_map(|runtime| runtime.appearance(function))
+pub fn appearance(function: &Function) -> Option<(RuntimeRef, Appearance)> {
+    ALL.iter().find_map(|runtime| Some((*runtime, runtime.appearance(function)?)))
 }
 
 pub fn unwind_rules(module: &Module, offset: u64, block: Range<u64>) -> Option<Vec<RuleRange>> {

@@ -8,7 +8,7 @@ use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricT
 
 use super::series::Series;
 use crate::clock::{Nanos, seconds};
-use crate::profile::{Activity, Function, Integrity, Label as _, Role, SampleKey, Thread, Usage};
+use crate::profile::{Activity, Function, Integrity, Label, Role, SampleKey, Thread, Usage, Wait};
 use crate::text::Name;
 
 const OTHER: &str = "other";
@@ -19,6 +19,7 @@ pub struct Metrics {
     roles: HashMap<(u32, u32), (Role, Nanos)>,
     processes: Series<(u32, Name), 1>,
     activities: Series<Name, { Activity::ALL.len() }>,
+    waits: Series<Name, { Wait::ALL.len() }>,
     functions: Series<(Name, Name, Name), 1>,
     samples: BTreeMap<&'static str, u64>,
     broken: BTreeMap<&'static str, u64>,
@@ -34,6 +35,7 @@ impl Metrics {
             roles: HashMap::default(),
             processes: Series::new(max_threads),
             activities: Series::new(max_threads),
+            waits: Series::new(max_threads),
             functions: Series::new(top_functions),
             samples: zeros(&Integrity::NAMES),
             broken: BTreeMap::new(),
@@ -61,11 +63,7 @@ impl Metrics {
         if let Integrity::Broken(reason) = sample.integrity {
             *self.broken.entry(reason.name()).or_default() += 1;
         }
-        let by_activity =
-            std::array::from_fn(
-                |index| if Activity::ALL[index] == sample.activity { cpu } else { 0 },
-            );
-        self.activities.add(thread.process.clone(), by_activity, now);
+        self.activities.add(thread.process.clone(), only(sample.activity, cpu), now);
         if let Some(leaf) = leaf {
             self.functions.add(
                 (thread.process.clone(), leaf.module.clone(), leaf.name.clone()),
@@ -73,6 +71,10 @@ impl Metrics {
                 now,
             );
         }
+    }
+
+    pub fn add_wait(&mut self, thread: &Thread, wait: Wait, time: Nanos, now: Nanos) {
+        self.waits.add(thread.process.clone(), only(wait, time), now);
     }
 
     pub fn add_unwound(&mut self, needed_daemon: bool) {
@@ -87,6 +89,7 @@ impl Metrics {
         self.threads.tidy(now);
         self.processes.tidy(now);
         self.activities.tidy(now);
+        self.waits.tidy(now);
         self.functions.tidy(now);
         // Each sweep renews the roles of the threads that live.
         self.roles.retain(|_, (_, seen)| seconds(now.saturating_sub(*seen)) < 30.0);
@@ -168,7 +171,7 @@ impl Metrics {
         [cpu, runnable, info]
     }
 
-    fn collect_processes(&mut self) -> [Family; 3] {
+    fn collect_processes(&mut self) -> [Family; 4] {
         let mut cpu = Family::counter(
             "profd_process_cpu_seconds_total",
             "CPU time of a process, with its ended threads.",
@@ -179,22 +182,16 @@ impl Metrics {
             cpu.add(&[("pid", pid), ("process", process)], seconds(time));
         }
 
-        // A process may be called "other" too.
-        let mut merged: BTreeMap<_, Nanos> = BTreeMap::new();
-        for (process, times) in self.activities.collect() {
-            for (activity, time) in Activity::ALL.iter().zip(times).filter(|(_, time)| *time > 0) {
-                *merged
-                    .entry((process.map_or(OTHER, |name| name), activity.name()))
-                    .or_default() += time;
-            }
-        }
         let mut activities = Family::counter(
             "profd_activity_cpu_seconds_total",
             "Sampled CPU time, by what it was spent on.",
         );
-        for ((process, activity), time) in merged {
-            activities.add(&[("process", process), ("activity", activity)], seconds(time));
-        }
+        activities.add_by_process::<Activity, _>("activity", &mut self.activities);
+        let mut waits = Family::counter(
+            "profd_wait_seconds_total",
+            "Time that threads were blocked, by what they waited for.",
+        );
+        waits.add_by_process::<Wait, _>("wait", &mut self.waits);
 
         let mut functions = Family::counter(
             "profd_function_cpu_seconds_total",
@@ -212,8 +209,13 @@ impl Metrics {
                 seconds(time),
             );
         }
-        [cpu, activities, functions]
+        [cpu, activities, waits, functions]
     }
+}
+
+/// A value for each of a label's kinds, of which only one has any time.
+fn only<L: Label + PartialEq, const N: usize>(kind: L, time: Nanos) -> [Nanos; N] {
+    std::array::from_fn(|index| if L::ALL[index] == kind { time } else { 0 })
 }
 
 fn other<const N: usize>() -> [String; N] {
@@ -237,6 +239,24 @@ impl Family {
         family.set_help(help.to_owned());
         family.set_field_type(kind);
         Self(family)
+    }
+
+    fn add_by_process<L: Label, const N: usize>(
+        &mut self,
+        label: &str,
+        series: &mut Series<Name, N>,
+    ) {
+        // A process may be called "other" too.
+        let mut merged: BTreeMap<_, Nanos> = BTreeMap::new();
+        for (process, times) in series.collect() {
+            for (kind, time) in L::ALL.iter().zip(times).filter(|(_, time)| *time > 0) {
+                *merged.entry((process.map_or(OTHER, |name| name), kind.name())).or_default() +=
+                    time;
+            }
+        }
+        for ((process, kind), time) in merged {
+            self.add(&[("process", process), (label, kind)], seconds(time));
+        }
     }
 
     pub fn add(&mut self, labels: &[(&str, &str)], value: f64) {

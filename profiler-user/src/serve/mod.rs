@@ -1,5 +1,6 @@
 //! The HTTP server.
 
+pub mod marks;
 mod metrics;
 mod own_process;
 mod series;

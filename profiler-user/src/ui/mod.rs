@@ -1,6 +1,8 @@
 //! What people read in a terminal.
 
 mod columns;
+mod difference;
+mod parts;
 mod summary;
 mod threads;
 mod views;
@@ -8,8 +10,11 @@ mod views;
 use std::io::{self, Write as _};
 use std::os::fd::AsFd;
 
+pub use difference::difference;
 pub use summary::{progress, summary};
 pub use views::{View, render};
+
+use crate::profile::Measure;
 
 /// For files and pipes, where a cut name is worse than a long line.
 pub const WIDE: usize = 160;
@@ -50,5 +55,30 @@ pub fn seconds(nanos: crate::clock::Nanos) -> String {
         value @ 100.0.. => format!("{value:.0}"),
         value @ 0.0005..0.1 => format!("{value:.3}"),
         value => format!("{value:.2}"),
+    }
+}
+
+/// In the unit that [`unit`] gives.
+pub fn amount(measure: Measure, amount: u64) -> String {
+    if measure == Measure::Memory {
+        format!("{:.1}", amount as f64 / f64::from(1 << 20))
+    } else {
+        seconds(amount)
+    }
+}
+
+pub fn unit(measure: Measure) -> &'static str {
+    if measure == Measure::Memory { "MiB" } else { "s" }
+}
+
+pub fn amount_with_unit(measure: Measure, value: u64) -> String {
+    format!("{} {}", amount(measure, value), unit(measure))
+}
+
+pub fn measure_name(measure: Measure) -> &'static str {
+    match measure {
+        Measure::Cpu => "CPU time",
+        Measure::Wall => "wall time",
+        Measure::Memory => "memory made resident",
     }
 }

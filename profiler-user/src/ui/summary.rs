@@ -7,11 +7,13 @@ use super::threads::thread_table;
 use super::{percent, seconds, views};
 use crate::analysis::{Finding, findings, thread_times};
 use crate::clock::share;
-use crate::profile::{Integrity, Profile};
+use crate::profile::{Integrity, Measure, Profile, Wait};
 use crate::text::count;
 
 const THREAD_ROWS: usize = 8;
 const FUNCTION_ROWS: usize = 5;
+/// A process with less than this share of the busiest one's CPU time is no fellow worker.
+const WORKER_SHARE: f64 = 0.1;
 /// Prose is hard to read in longer lines.
 const PROSE_WIDTH: usize = 100;
 
@@ -26,10 +28,24 @@ pub fn summary(profile: &Profile, width: usize) -> String {
         prose(&headline(profile)),
         thread_table(thread_times(profile), THREAD_ROWS, width),
     ]);
-    if !profile.samples.is_empty() {
-        parts.push(views::flat(profile, FUNCTION_ROWS, 1, width));
+    parts.extend(super::parts::processes(profile, THREAD_ROWS, WORKER_SHARE, width));
+    parts.extend(super::parts::phases(profile, THREAD_ROWS, width));
+    if profile.total(|_| true).cpu > 0 {
+        parts.push(views::flat(profile, Measure::Cpu, FUNCTION_ROWS, 1, width));
     }
-    parts.push(prose(&coverage(profile)));
+    parts.extend(super::parts::waits(profile, FUNCTION_ROWS, width));
+    parts.extend(
+        profile
+            .info
+            .has_memory
+            .then(|| super::parts::memory(profile, FUNCTION_ROWS, width))
+            .flatten(),
+    );
+    let idle = profile.total(|key| !profile.shows_idle && key.wait == Some(Wait::Idle)).wait;
+    let left_out = (idle > 0).then(|| {
+        format!(" Idle pools and schedulers slept for {} s, which `--idle` shows.", seconds(idle))
+    });
+    parts.push(prose(&(coverage(profile) + &left_out.unwrap_or_default())));
     parts.join("\n")
 }
 
@@ -45,13 +61,17 @@ pub fn progress(profile: &Profile, width: usize) -> String {
 }
 
 fn headline(profile: &Profile) -> String {
-    let processes: BTreeSet<_> = profile.threads.iter().map(|thread| thread.pid).collect();
+    let processes: BTreeSet<_> =
+        profile.threads.iter().map(|thread| (thread.label("host"), thread.pid)).collect();
     let subject = match profile.threads.last() {
         Some(thread) if processes.len() == 1 => format!("{} (pid {})", thread.process, thread.pid),
         _ => count(processes.len(), "process"),
     };
     let (cpu, wall) = (profile.usage().cpu(), profile.info.duration);
     let threads = count(profile.threads.len(), "thread");
+    if wall == 0 {
+        return format!("{subject}: {} s of CPU time, by the samples.", seconds(cpu));
+    }
     let cores = share(cpu, wall);
     format!(
         "{subject}: {} s on the clock, {} s of CPU time. CPU time is the sum over {threads}, which kept {cores:.2} cores busy on average.",
@@ -63,7 +83,9 @@ fn headline(profile: &Profile) -> String {
 fn coverage(profile: &Profile) -> String {
     let (all, info) = (profile.total(|_| true), &profile.info);
     if all.count == 0 {
-        return if info.is_partial {
+        return if info.is_partial && all.wait > 0 {
+            "No CPU time passes the filters."
+        } else if info.is_partial {
             "No sample passes the filters."
         } else {
             "No samples: the threads were hardly ever on a CPU."
@@ -76,7 +98,7 @@ fn coverage(profile: &Profile) -> String {
         percent(share(profile.total(|key| key.integrity == Integrity::Complete).count, all.count));
 
     let mut flaws: BTreeMap<String, u64> = BTreeMap::new();
-    for (key, weight) in &profile.samples {
+    for (key, weight) in profile.samples.iter().filter(|(_, weight)| weight.count > 0) {
         match key.integrity {
             Integrity::Complete => {}
             Integrity::Cut => *flaws.entry("cut".to_owned()).or_default() += weight.count,

@@ -90,7 +90,10 @@ fn into_rows(threads: Vec<ThreadTimes<'_>>, most: usize) -> Vec<Row<'_>> {
 }
 
 /// "61% spin, 39% blas"
-fn largest_shares<'a>(amounts: impl Iterator<Item = (&'a str, Nanos)>, most: usize) -> String {
+pub(super) fn largest_shares<'a>(
+    amounts: impl Iterator<Item = (&'a str, Nanos)>,
+    most: usize,
+) -> String {
     let mut totals: IndexMap<_, Nanos> = IndexMap::new();
     amounts.for_each(|(name, time)| *totals.entry(name).or_default() += time);
     totals.sort_by_key(|_, time| Reverse(*time));

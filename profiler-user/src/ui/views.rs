@@ -1,14 +1,16 @@
 //! The text views of `profd report`.
 
+use std::cmp::Reverse;
+
 use regex::Regex;
 
 use super::columns::table;
 use super::summary::summary;
 use super::threads::thread_table;
-use super::{percent, seconds};
-use crate::analysis::{CallTree, function_times, line_times, thread_times};
-use crate::clock::{Nanos, share};
-use crate::profile::{Function, FunctionId, Profile};
+use super::{amount, parts, percent, unit};
+use crate::analysis::{CallTree, Times, function_times, line_times, thread_times};
+use crate::clock::share;
+use crate::profile::{Function, FunctionId, Line, Measure, Profile, Weight};
 use crate::text::base_name;
 
 const MAX_ROWS: usize = 100;
@@ -32,16 +34,27 @@ pub enum View {
     Lines,
     /// Every thread
     Threads,
+    /// Every process, to show imbalance between workers
+    Processes,
+    /// Every phase
+    Phases,
+    /// Where threads waited, and for what
+    Waits,
 }
 
 pub fn render(profile: &Profile, view: View, focus: Option<&Regex>, width: usize) -> String {
     match view {
         View::Summary => summary(profile, width),
-        View::Flat => flat(profile, MAX_ROWS, 0, width),
+        View::Flat => flat(profile, profile.measure, MAX_ROWS, 0, width),
         View::Tree => tree(profile, width),
         View::Callers => callers(profile, focus, width),
         View::Lines => lines(profile, width),
         View::Threads => thread_table(thread_times(profile), usize::MAX, width),
+        View::Processes => parts::processes(profile, usize::MAX, 0.0, width).unwrap_or_default(),
+        View::Phases => parts::phases(profile, usize::MAX, width)
+            .unwrap_or_else(|| "There are no phases: `profd mark NAME` starts one.\n".into()),
+        View::Waits => parts::waits(profile, MAX_ROWS, width)
+            .unwrap_or_else(|| "There are no waits: record with --wall.\n".into()),
     }
 }
 
@@ -53,50 +66,78 @@ fn describe(function: &Function) -> String {
     }
 }
 
-fn time_cells(own: Nanos, total: Nanos, all: Nanos) -> Vec<String> {
-    vec![seconds(own), percent(share(own, all)), seconds(total), percent(share(total, all))]
+/// Rows of self and total amounts, hottest first, each ending in the cells that `name` gives.
+fn ranking<K>(
+    profile: &Profile,
+    measure: Measure,
+    mut times: Vec<(K, Times)>,
+    most: usize,
+    least: u64,
+    name: impl Fn(K) -> Vec<String>,
+) -> Vec<Vec<String>> {
+    let all = profile.shown().map(|(_, weight)| weight.of(measure)).sum();
+    times.retain(|(_, times)| times.own.of(measure) >= least && times.total.of(measure) > 0);
+    times.sort_by_key(|(_, times)| Reverse(times.own.of(measure)));
+    let cells = |weight: Weight| {
+        [amount(measure, weight.of(measure)), percent(share(weight.of(measure), all))]
+    };
+    let row = |(key, times): (K, Times)| {
+        [times.own, times.total].into_iter().flat_map(cells).chain(name(key)).collect()
+    };
+    times.into_iter().take(most).map(row).collect()
 }
 
-/// At most `most` functions, each with at least `least` self time.
-pub(super) fn flat(profile: &Profile, most: usize, least: Nanos, width: usize) -> String {
-    let all = profile.total(|_| true).cpu;
-    let mut rows = Vec::new();
-    for (id, times) in
-        function_times(profile).into_iter().filter(|(_, times)| times.own >= least).take(most)
-    {
-        rows.push(
-            [time_cells(times.own, times.total, all), vec![describe(&profile.functions[id])]]
-                .concat(),
-        );
-    }
-    table(&[">SELF s", ">", ">TOTAL s", ">", "FUNCTION"], &rows, width)
+fn heading(title: &str, measure: Measure) -> String {
+    format!(">{title} {}", unit(measure))
+}
+
+/// At most `most` functions, each with a self amount of at least `least`.
+pub(super) fn flat(
+    profile: &Profile,
+    measure: Measure,
+    most: usize,
+    least: u64,
+    width: usize,
+) -> String {
+    let rows = ranking(profile, measure, function_times(profile), most, least, |id| {
+        vec![describe(&profile.functions[id])]
+    });
+    table(
+        &[&heading("SELF", measure), ">", &heading("TOTAL", measure), ">", "FUNCTION"],
+        &rows,
+        width,
+    )
 }
 
 fn lines(profile: &Profile, width: usize) -> String {
-    let all = profile.total(|_| true).cpu;
-    let mut rows = Vec::new();
-    for (line, times) in line_times(profile).into_iter().take(MAX_ROWS) {
+    let name = |line: Line| {
         let function = &profile.functions[line.function];
         let place = if line.number == 0 {
             function.module.to_string()
         } else {
             format!("{}:{}", base_name(&function.file), line.number)
         };
-        rows.push(
-            [time_cells(times.own, times.total, all), vec![place, function.name.to_string()]]
-                .concat(),
-        );
-    }
-    table(&[">SELF s", ">", ">TOTAL s", ">", "LINE", "FUNCTION"], &rows, width)
+        vec![place, function.name.to_string()]
+    };
+    let measure = profile.measure;
+    let rows = ranking(profile, measure, line_times(profile), MAX_ROWS, 0, name);
+    table(
+        &[&heading("SELF", measure), ">", &heading("TOTAL", measure), ">", "LINE", "FUNCTION"],
+        &rows,
+        width,
+    )
 }
 
 fn tree(profile: &Profile, width: usize) -> String {
-    let mut tree = CallTree::default();
-    for (key, weight) in &profile.samples {
-        tree.add(profile.lines(key.stack).rev().map(|line| line.function), weight.cpu);
+    let (mut tree, measure) = (CallTree::default(), profile.measure);
+    for (stack, weight) in profile.stack_weights() {
+        tree.add(profile.lines(stack).rev().map(|line| line.function), weight.of(measure));
     }
-    let rows = tree_rows(profile, &tree, true);
-    table(&[">TOTAL s", ">", ">SELF s", "CALLS"], &rows, width)
+    table(
+        &[&heading("TOTAL", measure), ">", &heading("SELF", measure), "CALLS"],
+        &tree_rows(profile, &tree, true),
+        width,
+    )
 }
 
 fn callers(profile: &Profile, focus: Option<&Regex>, width: usize) -> String {
@@ -104,23 +145,23 @@ fn callers(profile: &Profile, focus: Option<&Regex>, width: usize) -> String {
     let is_below_focus = |function: &FunctionId| {
         focus.is_some_and(|focus| !focus.is_match(&profile.functions[*function].name))
     };
-    for (key, weight) in &profile.samples {
+    for (stack, weight) in profile.stack_weights() {
         tree.add(
-            profile.lines(key.stack).map(|line| line.function).skip_while(is_below_focus),
-            weight.cpu,
+            profile.lines(stack).map(|line| line.function).skip_while(is_below_focus),
+            weight.of(profile.measure),
         );
     }
     table(
-        &[">TIME s", ">", "FUNCTION, AND ITS CALLERS BELOW"],
+        &[&heading("TOTAL", profile.measure), ">", "FUNCTION, AND ITS CALLERS BELOW"],
         &tree_rows(profile, &tree, false),
         width,
     )
 }
 
 fn tree_rows(profile: &Profile, tree: &CallTree, with_self: bool) -> Vec<Vec<String>> {
-    let all = profile.total(|_| true).cpu;
+    let (all, measure) = (profile.total_amount(), profile.measure);
     let mut rows = Vec::new();
-    for node in tree.walk(all / TREE_DETAIL) {
+    for node in tree.walk((all / TREE_DETAIL).max(1)) {
         let depth =
             if node.depth > MAX_INDENT { format!("({}) ", node.depth) } else { String::new() };
         let name = format!(
@@ -128,9 +169,10 @@ fn tree_rows(profile: &Profile, tree: &CallTree, with_self: bool) -> Vec<Vec<Str
             " ".repeat(node.depth.min(MAX_INDENT)),
             describe(&profile.functions[node.function])
         );
-        let own = with_self.then(|| if node.own == 0 { String::new() } else { seconds(node.own) });
+        let own = with_self
+            .then(|| if node.own == 0 { String::new() } else { amount(measure, node.own) });
         rows.push(
-            [seconds(node.total), percent(share(node.total, all))]
+            [amount(measure, node.total), percent(share(node.total, all))]
                 .into_iter()
                 .chain(own)
                 .chain([name])

@@ -50,6 +50,10 @@ impl Bytecode {
             .extend(runtime::read_bytecode(record).map(|(key, module)| (key, Arc::new(module))));
     }
 
+    pub fn knows(&self, fingerprint: u64) -> bool {
+        self.recent.contains_key(&fingerprint)
+    }
+
     /// Gives how the foreign stack ends.
     pub fn merge(
         &self,

@@ -25,7 +25,7 @@ pub struct Image {
     anonymous: Arc<Module>,
     /// It has such memory from its parent, and has not been looked at since.
     has_inherited_code: bool,
-    interpreter: Option<Interpreter>,
+    pub interpreter: Option<Interpreter>,
     /// The files that have been searched for one.
     examined: HashSet<ModuleId>,
 }

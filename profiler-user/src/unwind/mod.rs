@@ -6,6 +6,7 @@ mod mirror;
 #[cfg(test)]
 mod replay_tests;
 mod rules;
+mod sleeping;
 mod unwinder;
 mod walk;
 
@@ -13,12 +14,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use profd_common::frame::Ending;
-use profd_common::records::ImageId;
+use profd_common::records::{ImageId, SampleRecord, kind};
 
 pub use self::unwinder::{Unwinder, Update};
 use crate::clock::Nanos;
 use crate::process::{Module, ModuleId, ProcessId};
-use crate::profile::ThreadId;
+use crate::profile::{Labels, ThreadId};
 
 /// A place in code, the same in every process. For a caller it is inside the call instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +37,27 @@ pub enum Seen {
     Parked,
     /// It is on a CPU again; there is no stack.
     Resumed,
+    /// It leaves the CPU with this stack, and stands for so many such waits.
+    Waiting { is_runnable: bool, weight: u64 },
+    /// That wait is over; there is no stack. It was woken at that time, or before the wait was seen.
+    Back { woken: Option<Nanos> },
+    /// It has made so many bytes resident.
+    Faulted(u64),
+}
+
+impl From<&SampleRecord> for Seen {
+    fn from(record: &SampleRecord) -> Self {
+        match record.kind {
+            kind::PARKED => Self::Parked,
+            kind::RESUMED => Self::Resumed,
+            kind::BLOCKED | kind::PREEMPTED => {
+                Self::Waiting { is_runnable: record.kind == kind::PREEMPTED, weight: record.value }
+            }
+            kind::WAIT_ENDED => Self::Back { woken: (record.value != 0).then_some(record.value) },
+            kind::FAULTED => Self::Faulted(record.value),
+            _ => Self::Running,
+        }
+    }
 }
 
 pub struct Sample {
@@ -56,6 +78,9 @@ pub struct Batch {
     pub samples: Vec<Sample>,
     /// Keeps open each file that the samples' frames are in.
     pub modules: HashMap<ModuleId, Arc<Module>>,
+    pub labels: Vec<(ProcessId, Labels)>,
+    /// No earlier sample is still to come.
+    pub until: Nanos,
 }
 
 impl Batch {

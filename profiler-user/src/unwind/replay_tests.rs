@@ -120,7 +120,7 @@ fn agrees_with_framehop(flags: &[&str]) {
         ];
         let mut jit = crate::jit::JitCode::default();
         let mut walk = Walk::new(&space, &mut book, &mut jit);
-        let Err(ending) = walk.resume(
+        let ending = walk.resume(
             &Resume { registers: Registers::new(r.rip, values), initial_sp: 0 },
             &mut stack,
         );

@@ -5,26 +5,31 @@ use std::mem;
 use anyhow::Result;
 use foldhash::HashMap;
 use profd_common::frame::Ending;
-use profd_common::records::kind;
+
 use profd_common::tables::BlockKey;
 
 use super::foreign::Bytecode;
 use super::image::Image;
 use super::rules::RuleBook;
+use super::sleeping::SleepingThread;
 use super::walk::Walk;
 use super::{Batch, Frame, Sample, Seen};
 use crate::capture::{RawSample, Region, Tables};
 use crate::clock::Nanos;
-use crate::process::{Files, ProcessChange, ProcessId, Quotas};
+use crate::process::{Files, ProcessChange, ProcessId, Quotas, read_labels};
 use crate::profile::ThreadId;
 
 /// What has happened to the targets, in order of time.
 pub enum Update {
     Process(ProcessChange),
     Exec(ProcessId),
+    /// The new program has its arguments and its environment.
+    Executed(ProcessId),
     Mapped(ProcessId, Region),
     MappingsLost,
     Code(Box<[u8]>),
+    /// Nothing else has happened up to this time.
+    Time(Nanos),
     Sample(ProcessId, ThreadId, RawSample),
 }
 
@@ -83,10 +88,11 @@ impl Unwinder {
     }
 
     fn try_apply(&mut self, update: Update) -> Result<()> {
-        let Self { processes, files, tables, quotas, .. } = self;
+        let Self { processes, files, tables, quotas, batch, .. } = self;
         match update {
             Update::Process(ProcessChange::Found { process, pid }) => {
                 quotas.follow(pid);
+                batch.labels.extend(read_labels(pid).map(|labels| (process, labels)));
                 processes
                     .entry(process)
                     .or_insert(Image::new(pid, None))
@@ -113,6 +119,10 @@ impl Unwinder {
                 quotas.follow(process.pid);
                 *process = Image::new(process.pid, root);
             }
+            Update::Executed(process) => {
+                let labels = processes.get(&process).and_then(|image| read_labels(image.pid));
+                batch.labels.extend(labels.map(|labels| (process, labels)));
+            }
             Update::Mapped(process, region) => {
                 processes
                     .get_mut(&process)
@@ -121,6 +131,7 @@ impl Unwinder {
             Update::MappingsLost => processes
                 .values_mut()
                 .try_for_each(|process| process.read_mappings(files, tables))?,
+            Update::Time(time) => self.batch.until = time,
             Update::Code(record) => self.bytecode.add(&record, tables),
             Update::Sample(process, thread, sample) => self.unwind(process, thread, sample)?,
         }
@@ -131,17 +142,35 @@ impl Unwinder {
         let process = self.processes.entry(id).or_insert_with(|| Image::new(raw.record.pid, None));
         let caught_up = process.catch_up(raw.record.time, &mut self.tables);
         let mut walk = Walk::new(&process.space, &mut self.book, &mut process.jit);
-        let ending = match (walk.accept(&raw.user_frames, raw.record.table), &mut raw.rest) {
-            (Err(ending), _) => ending,
-            (Ok(()), None) => raw.ending,
-            (Ok(()), Some(rest)) => match walk.resume(&rest.0, &mut rest.1) {
-                Err(Ending::UnreadableStack) if raw.ending == Ending::CopyDropped => {
-                    Ending::CopyDropped
-                }
-                Err(Ending::Miss) => Ending::NoRule,
-                Err(ending) => ending,
+        let mut sleeping = raw.sleeper.map(SleepingThread::open);
+        let ending = match (
+            walk.accept(&raw.user_frames, raw.record.table),
+            raw.rest.as_deref_mut(),
+            &mut sleeping,
+        ) {
+            (Err(ending), ..) => ending,
+            (Ok(()), None, _) => raw.ending,
+            (Ok(()), Some((resume, _)), Some(thread)) => walk.resume(resume, thread),
+            (Ok(()), Some((resume, copy)), None) => match walk.resume(resume, copy) {
+                Ending::UnreadableStack if raw.ending == Ending::CopyDropped => Ending::CopyDropped,
+                ending => ending,
             },
         };
+        if let Some(mut thread) = sleeping {
+            let mut learnt = Vec::new();
+            let is_known = |code| self.bytecode.knows(code);
+            let python = process
+                .interpreter
+                .and_then(|python| thread.python_stack(&python, is_known, &mut learnt));
+            raw.foreign =
+                python.or_else(|| Some(thread.haskell_stack(walk.haskell?))).map(Box::new);
+            if !thread.has_held_still() {
+                return caught_up;
+            }
+            for record in learnt {
+                self.bytecode.add(&record, &mut self.tables);
+            }
+        }
         let mut used = Vec::new();
         for mapping in &walk.mappings {
             self.batch.keep(&mapping.module);
@@ -164,14 +193,9 @@ impl Unwinder {
         let foreign_ending =
             self.bytecode.merge(&mut walked, foreign, &process.space, &mut self.batch);
         let ending = if ending == Ending::Root { foreign_ending } else { ending };
-        let seen = match raw.record.kind {
-            kind::PARKED => Seen::Parked,
-            kind::RESUMED => Seen::Resumed,
-            _ => Seen::Running,
-        };
         let (time, image, kernel_frames) = (raw.record.time, raw.record.image, raw.kernel_frames);
         self.batch.samples.push(Sample {
-            seen,
+            seen: Seen::from(&raw.record),
             image,
             time,
             process: id,

@@ -1,7 +1,9 @@
 //! The daemon's part of a stack walk. It needs no kernel, so tests can replay stacks through it.
 
 use profd_common::MAX_USER_FRAMES;
+use profd_common::arch::Register;
 use profd_common::frame::{Ending, FrameAddress, Memory};
+use profd_common::haskell;
 use profd_common::records::Resume;
 
 use super::Frame;
@@ -21,6 +23,8 @@ pub struct Walk<'a> {
     /// The low half of that of each frame that the daemon found.
     stack_pointers: Vec<u32>,
     first_host: Option<usize>,
+    /// The start of the foreign stack of that frame.
+    pub haskell: Option<haskell::Cursor>,
 }
 
 /// The native frames of a sample.
@@ -53,6 +57,7 @@ impl<'a> Walk<'a> {
             mappings: Vec::new(),
             stack_pointers: Vec::new(),
             first_host: None,
+            haskell: None,
         }
     }
 
@@ -81,8 +86,15 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// Walks on from where the kernel stopped, until something ends the walk.
-    pub fn resume(
+    /// Walks on from where the kernel stopped, and gives what ended the walk.
+    pub fn resume(&mut self, resume: &Resume, stack: &mut impl Memory) -> Ending {
+        match self.walk_on(resume, stack) {
+            Err(Ending::Miss) => Ending::NoRule,
+            Err(ending) => ending,
+        }
+    }
+
+    fn walk_on(
         &mut self,
         resume: &Resume,
         stack: &mut impl Memory,
@@ -101,8 +113,12 @@ impl<'a> Walk<'a> {
                 self.book.rule(module, offset, is_return)
             };
             self.stack_pointers.push(registers.sp() as u32);
-            if rule.has(Rule::HASKELL) {
-                self.first_host.get_or_insert(self.frames.len() - 1);
+            if rule.has(Rule::HASKELL) && self.first_host.is_none() {
+                self.first_host = Some(self.frames.len() - 1);
+                self.haskell = registers
+                    .get(Register::RBP, stack)
+                    .ok()
+                    .map(|start| haskell::Cursor::new(registers.sp(), start));
             }
             // The dynamic linker's entry point has no unwind info to say so.
             if registers.sp() == resume.initial_sp {

@@ -108,8 +108,12 @@ impl Lab {
     }
 
     /// Attaches to a workload that is ready, releases it, and records until it ends.
-    pub fn profile(&self, mut workload: Running) -> (Outcome<'_>, Finished) {
-        let attached = self.attach(workload.pid(), "-F 997 --no-listen");
+    pub fn profile(&self, workload: Running) -> (Outcome<'_>, Finished) {
+        self.profile_with(workload, "")
+    }
+
+    pub fn profile_with(&self, mut workload: Running, options: &str) -> (Outcome<'_>, Finished) {
+        let attached = self.attach(workload.pid(), &format!("-F 997 --no-listen {options}"));
         workload.release();
         let truth = workload.finish().success();
         (attached.finish(), truth)
@@ -117,8 +121,13 @@ impl Lab {
 
     /// Lets profd start a command. Its output is that of `Outcome::profd`.
     pub fn record(&self, command: &str) -> Outcome<'_> {
+        self.record_with("", command)
+    }
+
+    pub fn record_with(&self, options: &str, command: &str) -> Outcome<'_> {
         let recording = self.next_recording();
-        let profd = self.profd(&format!("--no-listen -o {recording} -- {command}")).success();
+        let profd =
+            self.profd(&format!("--no-listen {options} -o {recording} -- {command}")).success();
         Outcome::new(self, recording, profd)
     }
 

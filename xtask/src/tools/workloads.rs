@@ -7,7 +7,11 @@ use anyhow::Result;
 use super::{apt, conda, python_environment};
 
 const PACKAGES: &[&str] = &[
+    "ffmpeg",
     "g++",
+    "libopenmpi-dev",
+    "libosmesa6-dev",
+    "openmpi-bin",
     "ghc",
     "libpython3-dev",
     "libblis4-openmp",

@@ -34,6 +34,7 @@ pub fn findings(profile: &Profile) -> Vec<Finding> {
         languages::compile_heavy,
         languages::dynamic_dispatch,
         threads::serial,
+        threads::mostly_waiting,
         quality::few_samples,
         quality::incomplete_stacks,
         quality::missing_symbols,

@@ -27,7 +27,7 @@ pub fn few_samples(profile: &Profile) -> Option<Finding> {
                 ),
                 advice,
             )
-        } else if all.count < ENOUGH_SAMPLES {
+        } else if all.count < ENOUGH_SAMPLES && all.wait < all.cpu.max(1) {
             let message = match all.count {
                 0 => "There are no samples, so only the threads' seconds are known.".to_owned(),
                 few => format!(

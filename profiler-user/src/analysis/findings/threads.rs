@@ -3,7 +3,7 @@
 use super::{Finding, NOTABLE, advice, largest, whole_percent};
 use crate::analysis::{ThreadTimes, thread_times};
 use crate::clock::{Nanos, share};
-use crate::profile::{Activity, Function, Profile, Role};
+use crate::profile::{Activity, Function, Profile, Role, Thread};
 use crate::runtime::Topic;
 use crate::text::count;
 
@@ -135,5 +135,27 @@ pub fn serial(profile: &Profile) -> Option<Finding> {
         } else {
             "They seem to take turns, so look for a lock that they all need.".to_owned()
         },
+    })
+}
+
+pub fn mostly_waiting(profile: &Profile) -> Option<Finding> {
+    let (wall, all) = (profile.info.duration, profile.usage().cpu());
+    // One that only waits for others to finish their work is as it should be.
+    let only_supervises =
+        |thread: &Thread| share(thread.usage.cpu(), all) < 0.03 && share(all, wall) >= 0.15;
+    let mut mains = profile
+        .threads
+        .iter()
+        .filter(|thread| thread.role == Role::Main && thread.lifetime > wall / 2);
+    let main = mains.find(|thread| !only_supervises(thread)).filter(|_| !profile.info.has_waits)?;
+    let waited = share(main.blocked(), main.lifetime);
+    (waited > 0.5 && main.blocked() >= NOTABLE).then(|| Finding {
+        id: "mostly_waiting",
+        message: format!(
+            "The main thread of {} was blocked {} of the time, which a CPU profile does not show.",
+            main.process,
+            whole_percent(waited)
+        ),
+        advice: "Record with --wall to see where it waits, and for what.".to_owned(),
     })
 }

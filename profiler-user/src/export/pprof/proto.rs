@@ -54,6 +54,8 @@ pub struct Label {
     pub key: u64,
     #[prost(uint64, tag = "2")]
     pub value: u64,
+    #[prost(uint64, tag = "3")]
+    pub number: u64,
 }
 
 #[derive(Message)]

@@ -1,138 +1,168 @@
-use std::fs::File;
-use std::io::{BufRead as _, BufReader, Read as _};
-use std::path::Path;
-
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use flate2::bufread::MultiGzDecoder;
+use anyhow::{Context as _, Result, bail};
 use foldhash::HashMap;
 use profd_common::frame::Ending;
 use prost::Message as _;
 
-use super::{ACCOUNTS_PREFIX, Accounts, FORMAT, FORMAT_PREFIX, proto};
+use super::timeline::{self, Timeline};
+use super::{ACCOUNTS_PREFIX, Accounts, FORMAT, FORMAT_PREFIX, TIMELINE_PREFIX, foreign, proto};
 use crate::profile::{
-    Activity, Binary, Integrity, Label as _, LocationId, Profile, SampleKey, SourceLine, ThreadId,
-    Weight,
+    Activity, Binary, Integrity, Label as _, LocationId, Profile, SampleKey, SourceLine, State,
+    Thread, ThreadId, Wait, Weight,
 };
-use crate::text::{Name, clean};
+use crate::text::{Name, base_name, clean};
 
-/// Unpacked. A recording with a million distinct stacks takes a fifth of it.
-const MAX_BYTES: u64 = 1 << 30;
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-const NOT_A_RECORDING: &str =
-    "it is not a profd recording: give a .pb.gz or .pprof file that profd wrote";
-
-pub fn read(path: &Path) -> Result<Profile> {
-    let mut file = BufReader::new(File::open(path)?);
-    ensure!(file.fill_buf()?.starts_with(GZIP_MAGIC), NOT_A_RECORDING);
-    let mut bytes = Vec::new();
-    let unpacked = MultiGzDecoder::new(file).take(MAX_BYTES + 1).read_to_end(&mut bytes);
-    let length =
-        unpacked.map_err(|error| anyhow!("it is damaged or cut short ({error}): copy it again"))?;
-    ensure!(
-        length as u64 <= MAX_BYTES,
-        "it unpacks to more than {} GiB: record for a shorter time",
-        MAX_BYTES >> 30
-    );
-    let message = proto::Profile::decode(&bytes[..]).map_err(|_| anyhow!(NOT_A_RECORDING))?;
-
-    let comment = |prefix: &str| {
-        message
-            .comments
-            .iter()
-            .find_map(|index| message.strings.get(*index as usize)?.strip_prefix(prefix.as_bytes()))
+/// None if the bytes are not pprof. `name` stands for the program, if the file names none.
+pub fn decode(bytes: &[u8], name: &str) -> Option<Result<Profile>> {
+    let message =
+        proto::Profile::decode(bytes).ok().filter(|found| !found.sample_types.is_empty())?;
+    let file = File { strings: message.strings.iter().map(clean).collect(), message };
+    let Some(format) = file.comment(FORMAT_PREFIX).map(clean) else {
+        return Some(foreign::convert(&file, name));
     };
-    let format = clean(comment(FORMAT_PREFIX).context(NOT_A_RECORDING)?);
-    if *format != FORMAT.to_string() {
-        bail!("it has format {format}, and this profd reads format {FORMAT}: use a newer profd");
-    }
-    let accounts = comment(ACCOUNTS_PREFIX).and_then(|json| serde_json::from_slice(json).ok());
-    accounts
-        .and_then(|accounts| convert(&message, accounts))
-        .context("its parts do not fit together: use the file as profd wrote it")
+    let convert = || {
+        if *format != FORMAT.to_string() {
+            bail!(
+                "it has format {format}, and this profd reads format {FORMAT}: use a newer profd"
+            );
+        }
+        convert(&file).context("its parts do not fit together: use the file as profd wrote it")
+    };
+    Some(convert())
 }
 
-fn convert(message: &proto::Profile, accounts: Accounts<'_>) -> Option<Profile> {
-    let strings: Vec<Name> = message.strings.iter().map(clean).collect();
+pub(super) struct File {
+    pub message: proto::Profile,
+    strings: Vec<Name>,
+}
+
+impl File {
+    pub fn string(&self, index: u64) -> Name {
+        self.strings.get(index as usize).cloned().unwrap_or_default()
+    }
+
+    fn comment(&self, prefix: &str) -> Option<&[u8]> {
+        let mut comments = self
+            .message
+            .comments
+            .iter()
+            .filter_map(|index| self.message.strings.get(*index as usize));
+        comments.find_map(|comment| comment.strip_prefix(prefix.as_bytes()))
+    }
+
+    /// Empty if the sample has none.
+    pub fn label(&self, sample: &proto::Sample, key: &str) -> Name {
+        match sample
+            .labels
+            .iter()
+            .find(|label| self.strings.get(label.key as usize).is_some_and(|found| **found == *key))
+        {
+            Some(proto::Label { value: 0, number: number @ 1.., .. }) => number.to_string().into(),
+            label => self.string(label.map_or(0, |label| label.value)),
+        }
+    }
+
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.message.sample_types.iter().position(|found| *self.string(found.name) == *name)
+    }
+
+    /// Enters them into `profile`. Those that are in no file are put in `homeless`.
+    pub fn locations(
+        &self,
+        profile: &mut Profile,
+        homeless: Option<&Binary>,
+    ) -> Option<HashMap<u64, LocationId>> {
+        let mappings: HashMap<_, _> =
+            self.message.mappings.iter().map(|mapping| (mapping.id, mapping)).collect();
+        let functions: HashMap<_, _> =
+            self.message.functions.iter().map(|function| (function.id, function)).collect();
+        let convert = |location: &proto::Location| {
+            let mapping =
+                if location.mapping == 0 { None } else { Some(mappings.get(&location.mapping)?) };
+            let binary = mapping.map(|found| Binary {
+                path: self.string(found.file),
+                build_id: self.string(found.build_id),
+            });
+            let binary = binary
+                .filter(|found| !base_name(&found.path).is_empty())
+                .or_else(|| homeless.cloned());
+            let line = |line: &proto::Line| {
+                let function = functions.get(&line.function)?;
+                Some(SourceLine {
+                    function: self.string(function.name),
+                    file: self.string(function.file),
+                    number: line.number as u32,
+                })
+            };
+            let mut lines: Vec<_> = location.lines.iter().map(line).collect::<Option<_>>()?;
+            if lines.is_empty() {
+                lines.push(SourceLine::named(format!(
+                    "{}+{:#x}",
+                    base_name(&binary.as_ref()?.path),
+                    location.address
+                )));
+            }
+            Some((location.id, profile.add_location(binary, location.address, lines)))
+        };
+        self.message.locations.iter().map(convert).collect()
+    }
+}
+
+fn convert(file: &File) -> Option<Profile> {
+    let accounts: Accounts<'_> = serde_json::from_slice(file.comment(ACCOUNTS_PREFIX)?).ok()?;
+    let timeline: Timeline =
+        serde_json::from_slice(file.comment(TIMELINE_PREFIX).unwrap_or(b"[]")).ok()?;
     let mut profile = Profile {
         info: accounts.info.into_owned(),
         threads: accounts.threads.into_owned(),
         ..Profile::default()
     };
-    let mut threads = HashMap::default();
-    for (index, thread) in profile.threads.iter_mut().enumerate() {
-        (thread.process, thread.name) = (clean(&*thread.process), clean(&*thread.name));
-        threads.insert(
-            (thread.pid, thread.tid, thread.process.clone(), thread.name.clone()),
-            ThreadId::from(index),
-        );
-    }
-    let locations = convert_locations(message, &strings, &mut profile)?;
-    let is =
-        |index: u64, text: &str| strings.get(index as usize).is_some_and(|found| **found == *text);
-    let column = |name| message.sample_types.iter().position(|found| is(found.name, name));
-    let (count_column, cpu_column) = (column("samples")?, column("cpu")?);
+    profile.info.phases.iter_mut().for_each(|phase| phase.name = clean(&*phase.name));
+    profile.threads.iter_mut().for_each(clean_names);
+    let threads: HashMap<_, _> = profile
+        .threads
+        .iter()
+        .enumerate()
+        .map(|(index, thread)| (thread.identity(), ThreadId::from(index)))
+        .collect();
+    let locations = file.locations(&mut profile, None)?;
+    let columns = ["samples", "cpu", "wait", "faulted"].map(|name| file.column(name));
 
-    let mut total = Weight::default();
-    for sample in &message.samples {
-        let label = |key| {
-            let found = sample.labels.iter().find(|label| is(label.key, key));
-            found.and_then(|label| strings.get(label.value as usize)).cloned().unwrap_or_default()
-        };
+    for (index, sample) in file.message.samples.iter().enumerate() {
+        let label = |key| file.label(sample, key);
         let stack: Option<_> =
             sample.locations.iter().map(|id| locations.get(id).copied()).collect();
+        let identity = (
+            label("host"),
+            label("pid").parse().ok()?,
+            label("tid").parse().ok()?,
+            label("process"),
+            label("thread"),
+        );
+        let state = State::from_name(&label("state"))?;
         let key = SampleKey {
-            thread: *threads.get(&(
-                label("pid").parse().ok()?,
-                label("tid").parse().ok()?,
-                label("process"),
-                label("thread"),
-            ))?,
-            stack: profile.stacks.add(stack?),
             integrity: integrity(&label("stack"), &label("broken_by"))?,
             activity: Activity::from_name(&label("activity"))?,
+            state,
+            wait: (state == State::Blocked)
+                .then(|| Wait::from_name(&label("wait")).unwrap_or_default()),
+            phase: profile.info.phase(&label("phase")),
+            ..SampleKey::new(*threads.get(&identity)?, profile.stacks.add(stack?))
         };
-        let weight = Weight {
-            count: *sample.values.get(count_column)?,
-            cpu: *sample.values.get(cpu_column)?,
-        };
-        total += weight;
-        profile.add_sample(key, weight);
+        let [count, cpu, wait, faulted] = columns.map(|column| {
+            column.and_then(|column| sample.values.get(column)).copied().unwrap_or(0)
+        });
+        let times = timeline.get(index).map_or(&[][..], Vec::as_slice);
+        for (slot, weight) in timeline::decode(times, Weight { count, cpu, wait, faulted })? {
+            profile.add_sample(SampleKey { slot, ..key }, weight);
+        }
     }
-    // pprof's numbers are signed, so no sum of them overflows later.
-    i64::try_from(total.count.max(total.cpu)).is_ok().then_some(profile)
+    Some(profile)
 }
 
-fn convert_locations(
-    message: &proto::Profile,
-    strings: &[Name],
-    profile: &mut Profile,
-) -> Option<HashMap<u64, LocationId>> {
-    let string = |index: u64| strings.get(index as usize).cloned();
-    let mappings: HashMap<_, _> =
-        message.mappings.iter().map(|mapping| (mapping.id, mapping)).collect();
-    let functions: HashMap<_, _> =
-        message.functions.iter().map(|function| (function.id, function)).collect();
-    let convert = |location: &proto::Location| {
-        let binary = match location.mapping {
-            0 => None,
-            id => Some(Binary {
-                path: string(mappings.get(&id)?.file)?,
-                build_id: string(mappings.get(&id)?.build_id)?,
-            }),
-        };
-        let line = |line: &proto::Line| {
-            let function = functions.get(&line.function)?;
-            Some(SourceLine {
-                function: string(function.name)?,
-                file: string(function.file)?,
-                number: line.number as u32,
-            })
-        };
-        let lines: Vec<_> = location.lines.iter().map(line).collect::<Option<_>>()?;
-        (!lines.is_empty())
-            .then(|| (location.id, profile.add_location(binary, location.address, lines)))
-    };
-    message.locations.iter().map(convert).collect()
+fn clean_names(thread: &mut Thread) {
+    (thread.process, thread.name) = (clean(&*thread.process), clean(&*thread.name));
+    thread.labels =
+        thread.labels.iter().map(|(name, value)| (clean(&**name), clean(&**value))).collect();
 }
 
 fn integrity(name: &str, reason: &str) -> Option<Integrity> {

@@ -4,9 +4,11 @@ use std::io::Write as _;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use indexmap::IndexMap;
 use prost::Message as _;
 
-use super::{ACCOUNTS_PREFIX, Accounts, FORMAT, FORMAT_PREFIX, proto};
+use super::timeline::{self, Timeline};
+use super::{ACCOUNTS_PREFIX, Accounts, FORMAT, FORMAT_PREFIX, TIMELINE_PREFIX, proto};
 use crate::clock::SECOND;
 use crate::profile::{Integrity, Label as _, Profile, SampleKey, Table, Weight};
 
@@ -30,26 +32,48 @@ pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
     let mut value_type =
         |name, unit| proto::ValueType { name: strings.add(name), unit: strings.add(unit) };
     let (count, cpu) = (value_type("samples", "count"), value_type("cpu", "nanoseconds"));
+    let mut sample_types = vec![count, cpu];
+    sample_types.extend(profile.info.has_waits.then(|| value_type("wait", "nanoseconds")));
+    sample_types.extend(profile.info.has_memory.then(|| value_type("faulted", "bytes")));
+
+    let mut over_time: IndexMap<_, Vec<_>> = IndexMap::new();
+    for (key, weight) in &profile.samples {
+        // Time and memory have their own courses.
+        for part in [
+            Weight { faulted: 0, ..*weight },
+            Weight { faulted: weight.faulted, ..Weight::default() },
+        ] {
+            if part != Weight::default() {
+                over_time
+                    .entry((SampleKey { slot: 0, ..*key }, part.faulted > 0))
+                    .or_default()
+                    .push((key.slot, part));
+            }
+        }
+    }
+    let total = |parts: &[(u16, Weight)]| parts.iter().map(|(_, weight)| *weight).sum();
+    let samples = over_time
+        .iter()
+        .map(|((key, _), parts)| sample(profile, key, total(parts), &mut strings))
+        .collect();
+    let timeline: Timeline = over_time.into_values().map(timeline::encode).collect();
     let accounts =
         Accounts { info: Cow::Borrowed(&profile.info), threads: Cow::Borrowed(&profile.threads) };
     let comments = [
         format!("{FORMAT_PREFIX}{FORMAT}"),
         format!("{ACCOUNTS_PREFIX}{}", serde_json::to_string(&accounts)?),
+        format!("{TIMELINE_PREFIX}{}", serde_json::to_string(&timeline)?),
     ];
 
     let mut message = proto::Profile {
-        sample_types: vec![count, cpu],
+        sample_types,
         default_sample_type: cpu.name,
         period_type: Some(cpu),
         period: SECOND.checked_div(profile.info.frequency.into()).unwrap_or(0),
         time_nanos: profile.info.start,
         duration_nanos: profile.info.duration,
         comments: comments.iter().map(|comment| strings.add(comment)).collect(),
-        samples: profile
-            .samples
-            .iter()
-            .map(|(key, weight)| sample(profile, key, *weight, &mut strings))
-            .collect(),
+        samples,
         ..Default::default()
     };
     add_code(profile, &mut message, &mut strings);
@@ -76,17 +100,27 @@ fn sample(
         ("role", thread.role.name()),
         ("stack", key.integrity.name()),
         ("activity", key.activity.name()),
-        ("state", "running"),
+        ("state", key.state.name()),
     ];
+    labels.extend(key.wait.map(|wait| ("wait", wait.name())));
+    labels.extend(key.phase.map(|phase| ("phase", &*profile.info.phases[usize::from(phase)].name)));
+    labels.extend(thread.labels.iter().map(|(name, value)| (&**name, &**value)));
+    let mut values = vec![weight.count, weight.cpu];
+    values.extend(profile.info.has_waits.then_some(weight.wait));
+    values.extend(profile.info.has_memory.then_some(weight.faulted));
     if let Integrity::Broken(reason) = key.integrity {
         labels.push(("broken_by", reason.name()));
     }
     proto::Sample {
         locations: profile.stacks[key.stack].iter().copied().map(id).collect(),
-        values: vec![weight.count, weight.cpu],
+        values,
         labels: labels
             .into_iter()
-            .map(|(key, value)| proto::Label { key: strings.add(key), value: strings.add(value) })
+            .map(|(key, value)| proto::Label {
+                key: strings.add(key),
+                value: strings.add(value),
+                number: 0,
+            })
             .collect(),
     }
 }

@@ -14,6 +14,7 @@ const COLLECTING: &[&str] =
     &["GarbageCollect", "gcWorkerThread", "waitForGcThreads", "scheduleDoGC"];
 /// A collector's thread that has nothing to do polls the others' queues.
 const POLLING: &[&str] = &["any_work"];
+const IDLE: &[&str] = &["yieldCapability", "itimer_thread_func"];
 /// The frames that the runtime keeps between a program's own.
 const FRAMES: &[&str] = &[
     "stg_upd_frame",
@@ -51,8 +52,10 @@ impl Runtime for Ghc {
         } else {
             COLLECTING.contains(&function).then_some(Activity::Gc)
         };
+        let is_idle = IDLE.contains(&function);
         Meaning {
             activity,
+            is_idle,
             role: (function == "gcWorkerThread").then_some(Role::Gc),
             ..Meaning::default()
         }
@@ -84,8 +87,15 @@ impl Runtime for Ghc {
         if FRAMES.iter().any(|start| name.starts_with(start)) {
             Some(Appearance::Plumbing)
         } else {
-            (name.starts_with("stg_") || names::is_library(name)).then_some(Appearance::Library)
+            (name.starts_with("stg_") || name == "hs_main" || names::is_library(name))
+                .then_some(Appearance::Library)
         }
+    }
+
+    /// The runtime is linked into the program.
+    fn appearance_beside(&self, function: &Function) -> Option<Appearance> {
+        let is_runtimes = function.file.is_empty() || function.file.contains("rts/");
+        (is_runtimes && !names::is_haskell(&function.name)).then_some(Appearance::Library)
     }
 
     fn title(&self) -> &'static str {

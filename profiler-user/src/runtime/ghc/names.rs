@@ -18,6 +18,13 @@ pub fn as_written(symbol: &str) -> Option<String> {
     Some(format!("{}.{}", decode(parts.next()?)?, decode(parts.next()?)?))
 }
 
+/// `Main.go`, and not a part of a C function such as `GarbageCollect.cold`.
+pub fn is_haskell(name: &str) -> bool {
+    let is_part = |after: &str| ["cold", "part", "isra", "constprop"].contains(&after);
+    name.starts_with(char::is_uppercase)
+        && name.split('.').nth(1).is_some_and(|after| !is_part(after))
+}
+
 pub fn is_library(name: &str) -> bool {
     LIBRARIES.iter().any(|start| name.starts_with(start))
 }

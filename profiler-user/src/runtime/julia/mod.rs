@@ -88,7 +88,12 @@ impl Runtime for Julia {
         } else {
             is_idle.then_some(Activity::Spin)
         };
-        Meaning { activity, is_idle, role: is_gc_thread.then_some(Role::Gc), ..Meaning::default() }
+        Meaning {
+            activity,
+            is_idle: is_idle || function == "signal_listener",
+            role: is_gc_thread.then_some(Role::Gc),
+            ..Meaning::default()
+        }
     }
 
     fn jit_source(&self, mapping: &Mapping) -> Option<(&'static str, Box<dyn Source>)> {

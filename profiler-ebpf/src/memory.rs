@@ -1,0 +1,54 @@
+//! Takes a sample whenever a process has made some more memory resident.
+//!
+//! The kernel's own count says how much, so huge pages and pages that it maps ahead count in full.
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::HashMap;
+use aya_ebpf::programs::RawTracePointContext;
+use profd_common::records::kind;
+use profd_common::tables::MAX_TARGETS;
+
+use crate::maps::{current_target, ring_is_fuller_than};
+use crate::scratch::with_scratch;
+use crate::stack::{add_user_stack, begin_sample, send_sample};
+use crate::sys;
+use crate::task::Task;
+
+const BYTES_PER_SAMPLE: u64 = 256 * 1024;
+
+pub struct Growth {
+    mm: u64,
+    resident: u64,
+    unsampled: u64,
+}
+
+/// Keyed as `TARGETS` is.
+#[map]
+pub static GROWTH: HashMap<u32, Growth> = HashMap::with_max_entries(MAX_TARGETS, BPF_F_NO_PREALLOC);
+
+#[raw_tracepoint(tracepoint = "rss_stat")]
+pub fn on_resident(context: RawTracePointContext) -> u32 {
+    note_growth(context.arg(0)).is_some().into()
+}
+
+fn note_growth(mm: u64) -> Option<()> {
+    let (target, task, tgid) = (current_target()?, Task::current(), sys::current_tgid());
+    // The kernel also changes the counts of other processes, as when it forks or reclaims.
+    (task.mm() == mm).then_some(())?;
+    let resident = task.resident_bytes();
+    // SAFETY: threads race for the entry, and the worst outcome is a batch that counts twice.
+    let known = GROWTH.get_ptr_mut(tgid).map(|growth| unsafe { &mut *growth });
+    let Some(growth) = known.filter(|growth| growth.mm == mm) else {
+        return GROWTH.insert(tgid, Growth { mm, resident, unsampled: 0 }, 0).ok();
+    };
+    growth.unsampled += resident.saturating_sub(core::mem::replace(&mut growth.resident, resident));
+    if growth.unsampled < BYTES_PER_SAMPLE || ring_is_fuller_than(6) {
+        return None;
+    }
+    with_scratch(|| {
+        begin_sample(kind::FAULTED, target, core::mem::take(&mut growth.unsampled))?;
+        add_user_stack(task.0);
+        (send_sample() != 0).then_some(())
+    })?
+}

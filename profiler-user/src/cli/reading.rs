@@ -1,0 +1,99 @@
+//! The flags of the commands that read recordings.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use regex::Regex;
+
+use super::values::{self, Moment};
+use crate::export::Output;
+use crate::profile::{Activity, Measure, State, Wait};
+use crate::ui::View;
+
+#[derive(Args)]
+pub struct Report {
+    /// Recordings or folders of them, or other tools' pprof files and folded stacks
+    #[arg(required = true, value_name = "FILE|DIR")]
+    pub inputs: Vec<PathBuf>,
+    /// What to print, or to write to a .txt file
+    #[arg(long, value_enum)]
+    pub view: Option<View>,
+    /// Print JSON
+    #[arg(long, conflicts_with = "view")]
+    pub json: bool,
+    /// Write .pb.gz, .pprof, .folded, .svg, .json or .txt; may be repeated
+    #[arg(short, long = "output", value_name = "FILE", value_parser = values::output(), value_hint = ValueHint::FilePath)]
+    pub outputs: Vec<Output>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    #[arg(value_hint = ValueHint::AnyPath)]
+    pub before: PathBuf,
+    /// Without it, two phases of BEFORE are compared: --phase FIRST --phase SECOND
+    #[arg(value_hint = ValueHint::AnyPath)]
+    pub after: Option<PathBuf>,
+    /// Exit with status 1 if the whole or any function is clearly slower, by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, allow_hyphen_values = true)]
+    pub fail_above: Option<f64>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Write .svg, .folded, .json or .txt; may be repeated
+    #[arg(short, long = "output", value_name = "FILE", value_parser = values::output(), value_hint = ValueHint::FilePath)]
+    pub outputs: Vec<Output>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
+pub struct Selection {
+    /// Only these processes
+    #[arg(short, long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = values::pid)]
+    pub pids: Vec<u32>,
+    /// Only the threads with this name or id; may be repeated
+    #[arg(long = "thread", value_name = "NAME|TID")]
+    pub threads: Vec<String>,
+    /// Only this phase; may be repeated
+    #[arg(long = "phase", value_name = "NAME")]
+    pub phases: Vec<String>,
+    /// Only the samples of these activities
+    #[arg(long = "activity", value_name = "ACTIVITY", value_delimiter = ',', value_parser = values::label::<Activity>())]
+    pub activities: Vec<Activity>,
+    /// Only the time in these states
+    #[arg(long = "state", value_name = "STATE", value_delimiter = ',', value_parser = values::label::<State>())]
+    pub states: Vec<State>,
+    /// Only the time blocked in these kinds of wait
+    #[arg(long = "wait", value_name = "KIND", value_delimiter = ',', value_parser = values::label::<Wait>())]
+    pub waits: Vec<Wait>,
+    /// Only the stacks that have a function whose name matches
+    #[arg(long, value_name = "REGEX")]
+    pub focus: Option<Regex>,
+    /// Only from this time on: 10s after the start, -15m before the end, or 2026-05-01T14:30
+    #[arg(long, value_name = "TIME", value_parser = values::moment, allow_hyphen_values = true)]
+    pub from: Option<Moment>,
+    /// Only up to this time
+    #[arg(long, value_name = "TIME", value_parser = values::moment, allow_hyphen_values = true)]
+    pub to: Option<Moment>,
+    /// What to add up [default: wall if it was recorded, else cpu]
+    #[arg(long, value_parser = values::label::<Measure>())]
+    pub measure: Option<Measure>,
+    /// Show the sleep of idle pools and schedulers too
+    #[arg(long)]
+    pub idle: bool,
+    /// Show a pool's workers on their own stacks, not under the caller that they worked for
+    #[arg(long)]
+    pub by_thread: bool,
+    /// Charge libraries and runtimes to the nearest frame of your own code
+    #[arg(long)]
+    pub own_code: bool,
+    /// Show the wrappers and the plumbing of language runtimes too
+    #[arg(long)]
+    pub all_frames: bool,
+    /// The rate at which folded stacks were sampled [default: 100]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=1_000_000_000))]
+    pub frequency: Option<u32>,
+}

@@ -1,0 +1,72 @@
+//! `profd diff`
+
+use std::{io, slice};
+
+use anyhow::{Result, bail};
+
+use super::inputs;
+use crate::analysis::{Change, Comparison, Verdict, compare};
+use crate::cli::Diff;
+use crate::export::{Format, OutputFile, difference};
+use crate::profile::Measure;
+use crate::ui;
+
+pub fn run(options: Diff) -> Result<()> {
+    let files = options.outputs.into_iter().map(OutputFile::prepare).collect::<Result<Vec<_>>>()?;
+    let (selection, first) = (&options.selection, &options.before);
+    let second = options.after.as_ref().unwrap_or(first);
+    let phases = match &selection.phases[..] {
+        [before, after] if first == second => [before, after].map(slice::from_ref),
+        both if options.after.is_some() => [both; 2],
+        _ => bail!(
+            "give a second recording, or two phases of this one: --phase FIRST --phase SECOND"
+        ),
+    };
+    let read = |path, phases| inputs::read(slice::from_ref(path), selection, phases);
+    let (mut before, mut after) = (read(first, phases[0])?, read(second, phases[1])?);
+    if before.seen.measure != after.seen.measure {
+        (before.seen.measure, after.seen.measure) = (Measure::Cpu, Measure::Cpu);
+    }
+    let comparison = compare(&before.seen, &after.seen);
+
+    for file in &files {
+        let bytes = match file.format() {
+            Format::FlameGraph => difference::flame_graph(&before.seen, &after.seen)?,
+            Format::Folded => difference::folded(&before.seen, &after.seen, 1000)
+                .iter()
+                .flat_map(|line| [line, "\n"])
+                .collect::<String>()
+                .into(),
+            Format::Json => difference::json(&comparison)?.into(),
+            Format::Text => ui::difference(&comparison, ui::WIDE).into(),
+            Format::Recording => {
+                bail!("a difference is no recording: write .svg, .folded, .json or .txt")
+            }
+        };
+        tracing::info!("wrote {}", file.write(&bytes)?.display());
+    }
+    ui::print(&if options.json {
+        difference::json(&comparison)?
+    } else {
+        ui::difference(&comparison, ui::width_of(io::stdout()))
+    })?;
+    options.fail_above.map_or(Ok(()), |limit| check(&comparison, limit))
+}
+
+fn check(comparison: &Comparison, limit: f64) -> Result<()> {
+    let functions =
+        comparison.functions.iter().map(|function| (&*function.name, function.deciding()));
+    let is_over = |(_, change): &(_, &Change)| {
+        change.verdict() == Verdict::Slower && change.percent() > limit
+    };
+    match functions.chain([("the whole", &comparison.total)]).find(is_over) {
+        Some((name, Change { before: 0, .. })) => {
+            bail!("{name} is new, which is more than --fail-above {limit} allows")
+        }
+        Some((name, change)) => bail!(
+            "{name} has grown by {:.0}%, which is more than --fail-above {limit} allows",
+            change.percent()
+        ),
+        None => Ok(()),
+    }
+}

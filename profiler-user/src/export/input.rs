@@ -1,0 +1,44 @@
+//! Reads a profile from a file, whose content says its format.
+
+use std::fs::File;
+use std::io::{BufRead as _, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use flate2::bufread::MultiGzDecoder;
+
+use super::{folded, pprof};
+use crate::profile::Profile;
+use crate::text::clean;
+
+/// Unpacked. A recording with a million distinct stacks takes a fifth of it.
+const MAX_BYTES: u64 = 1 << 30;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+
+/// `frequency` is that of folded stacks, which do not say.
+pub fn read(path: &Path, frequency: Option<u32>) -> Result<Profile> {
+    let mut file = BufReader::new(File::open(path)?);
+    let is_packed = file.fill_buf()?.starts_with(GZIP_MAGIC);
+    let source: Box<dyn Read> =
+        if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let mut bytes = Vec::new();
+    let length = source.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+    let length =
+        length.map_err(|error| anyhow!("it is damaged or cut short ({error}): copy it again"))?;
+    ensure!(
+        length as u64 <= MAX_BYTES,
+        "it is larger than {} GiB unpacked: record for a shorter time",
+        MAX_BYTES >> 30
+    );
+
+    let name = clean(path.file_name().unwrap_or_default().as_encoded_bytes());
+    let profile =
+        pprof::decode(&bytes, &name).unwrap_or_else(|| folded::decode(&bytes, &name, frequency))?;
+    // pprof's numbers are signed. With this much room, no sum of them overflows later.
+    let all = profile.total(|_| true);
+    ensure!(
+        all.count.max(all.cpu).max(all.wait).max(all.faulted) < 1 << 61,
+        "its numbers are negative or too large: give a plain profile, not a difference"
+    );
+    Ok(profile)
+}

@@ -1,0 +1,136 @@
+//! Adds up the samples of a stretch of the recording, by when they were taken.
+
+use std::mem;
+
+use foldhash::HashMap;
+
+use crate::clock::{MILLISECOND, Nanos};
+use crate::profile::{
+    Importer, Info, MAX_SLOTS, Profile, SampleKey, Samples, State, Thread, Wait, Weight, marker,
+};
+
+const FINEST_SLOT: Nanos = 10 * MILLISECOND;
+/// Past this, times get coarser, as long as that helps.
+const MAX_ENTRIES: usize = 400_000;
+
+pub struct Tally {
+    /// Their stacks are in the collector's tables.
+    samples: Samples,
+    began: Nanos,
+    slot: Nanos,
+    most_entries: usize,
+    /// How things stood when it began.
+    earlier: (Info, Vec<Thread>),
+    resident: Vec<(Nanos, u64)>,
+}
+
+impl Tally {
+    pub fn new(began: Nanos, earlier: (Info, Vec<Thread>)) -> Self {
+        Self {
+            samples: Samples::default(),
+            began,
+            slot: FINEST_SLOT,
+            most_entries: MAX_ENTRIES,
+            earlier,
+            resident: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, key: SampleKey, weight: Weight, time: Nanos) {
+        let time = time.saturating_sub(self.began);
+        while time / self.slot >= MAX_SLOTS {
+            self.coarsen();
+        }
+        *self.samples.entry(SampleKey { slot: (time / self.slot) as u16, ..key }).or_default() +=
+            weight;
+        if self.samples.len() > self.most_entries {
+            self.coarsen();
+            self.most_entries = MAX_ENTRIES.max(2 * self.samples.len());
+        }
+    }
+
+    /// A wait that stands for `times` waits.
+    pub fn add_wait(&mut self, key: SampleKey, from: Nanos, to: Nanos, times: u64) {
+        let mut from = from.max(self.began);
+        while to.saturating_sub(self.began) / self.slot >= MAX_SLOTS {
+            self.coarsen();
+        }
+        while from < to {
+            let end = to.min(from + self.slot - (from - self.began) % self.slot);
+            self.add(key, Weight { wait: (end - from) * times, ..Weight::default() }, from);
+            from = end;
+        }
+    }
+
+    /// The highest of each slot is kept.
+    pub fn add_resident(&mut self, time: Nanos, bytes: u64) {
+        self.resident.push((time.saturating_sub(self.began), bytes));
+        if self.resident.len() > 2 * MAX_SLOTS as usize {
+            let peak = |pair: &[(Nanos, u64)]| pair.iter().copied().max_by_key(|(_, bytes)| *bytes);
+            self.resident = self.resident.chunks(2).filter_map(peak).collect();
+        }
+    }
+
+    fn coarsen(&mut self) {
+        self.slot *= 2;
+        for (key, weight) in mem::take(&mut self.samples) {
+            *self.samples.entry(SampleKey { slot: key.slot / 2, ..key }).or_default() += weight;
+        }
+    }
+
+    /// `info` and `threads` are those of the whole recording so far, and `tables` has the stacks.
+    pub fn profile(&self, tables: &Profile, info: &Info, threads: &[Thread]) -> Profile {
+        let (earlier_info, earlier_threads) = &self.earlier;
+        let info =
+            Info { slot: self.slot, resident: self.resident.clone(), ..info.since(earlier_info) };
+        let mut profile = Profile { info, ..Profile::default() };
+        let since = |(id, thread): (usize, &Thread)| {
+            earlier_threads.get(id).map_or_else(|| thread.clone(), |earlier| thread.since(earlier))
+        };
+        profile.threads = threads.iter().enumerate().map(since).collect();
+        let mut importer = Importer::new(tables);
+        for (key, weight) in &self.samples {
+            let stack = importer.stack(&mut profile, key.stack);
+            profile.add_sample(SampleKey { stack, ..*key }, *weight);
+        }
+        if profile.info.has_waits {
+            reconcile_waits(&mut profile);
+        }
+        profile
+    }
+}
+
+/// Makes each thread's waits add up to the kernel's account, which chance and losses can miss.
+fn reconcile_waits(profile: &mut Profile) {
+    /// A larger gap is no sampling error, and is shown as what it is.
+    const MAX_SCALE: f64 = 1.5;
+    let mut scales = HashMap::default();
+    for (key, weight) in profile.samples.iter().filter(|(_, weight)| weight.wait > 0) {
+        *scales.entry((key.thread, key.state)).or_insert(0.0) += weight.wait as f64;
+    }
+    let mut unexplained = Vec::new();
+    for (index, thread) in profile.threads.iter().enumerate() {
+        for (state, account) in
+            [(State::Runnable, thread.usage.runnable), (State::Blocked, thread.blocked())]
+        {
+            let entry = scales.entry((index.into(), state)).or_default();
+            let (sampled, scale) = (*entry, account as f64 / *entry);
+            *entry = if scale <= MAX_SCALE { scale } else { 1.0 };
+            let rest = account.saturating_sub((sampled * *entry) as Nanos);
+            unexplained.extend((rest >= MILLISECOND).then_some((index, state, rest)));
+        }
+    }
+    for (key, weight) in &mut profile.samples {
+        weight.wait =
+            (weight.wait as f64 * scales.get(&(key.thread, key.state)).unwrap_or(&1.0)) as Nanos;
+    }
+    for (index, state, wait) in unexplained {
+        let stack = [profile.marker(marker::NO_STACK)];
+        let key = SampleKey::new(index.into(), profile.stacks.add(stack.into()));
+        let kind = (state == State::Blocked).then_some(Wait::Other);
+        profile.add_sample(
+            SampleKey { state, wait: kind, ..key },
+            Weight { wait, ..Weight::default() },
+        );
+    }
+}
