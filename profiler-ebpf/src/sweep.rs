@@ -79,15 +79,21 @@ extern "C" fn list_sleepers(context: &Context) -> u32 {
     // The kernel runs the program again for a record that did not fit its buffer.
     let id = Task(sys::scalar(context.task)).id();
     let is_repeat = core::mem::replace(&mut record.sample.task, id) == id;
-    if let Some(task) = context.task()
-        && describe_sleeper(task, is_repeat, record).is_some()
+    if let Some(pointer) = context.task()
+        && describe_sleeper(Task(id.0), pointer, is_repeat, record).is_some()
     {
         context.write(record);
     }
     0
 }
 
-fn describe_sleeper(task: Task, is_repeat: bool, record: &mut SleeperRecord) -> Option<()> {
+/// The verifier allows arithmetic only on `task`, and the helper takes only the same as a `pointer`.
+fn describe_sleeper(
+    task: Task,
+    pointer: Task,
+    is_repeat: bool,
+    record: &mut SleeperRecord,
+) -> Option<()> {
     let target = accounted_target(task).filter(|target| target.stage == Target::SAMPLED)?;
     let (runs, swept) = (task.runs(), task.parked_at());
     let is_known = sys::find(&OPEN_WAITS, &{ task.0 }).is_some_and(|wait| wait.swept == swept);
@@ -109,7 +115,8 @@ fn describe_sleeper(task: Task, is_repeat: bool, record: &mut SleeperRecord) -> 
         let (frames, room) =
             (record.kernel_frames.as_mut_ptr(), size_of_val(&record.kernel_frames));
         // SAFETY: the task is the kernel's own pointer, and the helper writes at most `room` bytes.
-        let bytes = unsafe { bpf_get_task_stack(task.0 as *mut _, frames.cast(), room as u32, 0) };
+        let bytes =
+            unsafe { bpf_get_task_stack(pointer.0 as *mut _, frames.cast(), room as u32, 0) };
         record.sample.kernel_frames = (bytes.max(0) as u64 / 8) as u8;
     }
     let initial_sp = task.initial_sp();

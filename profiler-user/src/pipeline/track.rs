@@ -139,7 +139,9 @@ impl Tracker {
             }
             thread::sleep(REST);
         }
-        for request in requests { self.serve(request); }
+        for request in requests {
+            self.serve(request);
+        }
     }
 
     fn serve(&mut self, request: Request) {
