@@ -48,6 +48,7 @@ extern "C" fn list_processes(context: &Context) -> u32 {
             pid: task.tid_at(level),
             level,
             start_time: task.start_time(),
+            name: task.name(),
         });
     }
     0

@@ -107,6 +107,10 @@ impl Task {
         Self(self.field(offset!(parent)))
     }
 
+    pub fn name(self) -> [u8; 16] {
+        self.field(offset!(name))
+    }
+
     pub fn start_time(self) -> u64 {
         self.field(offset!(start_time))
     }
@@ -155,6 +159,7 @@ impl Task {
         TaskRecord {
             kind,
             exiting: self.is_exiting().into(),
+            is_kernel_thread: (self.field::<u32>(offset!(flags)) & PF_KTHREAD != 0).into(),
             cpus: self.field(offset!(cpus_allowed)),
             time: sys::now(),
             task: self.id(),
@@ -169,8 +174,8 @@ impl Task {
                 run_delay: self.optional(offset!(run_delay)),
             },
             resident: self.resident_bytes(),
-            name: self.field(offset!(name)),
-            process_name: Self(self.field(offset!(leader))).field(offset!(name)),
+            name: self.name(),
+            process_name: Self(self.field(offset!(leader))).name(),
         }
     }
 }

@@ -16,6 +16,11 @@ pub fn unix_time() -> Nanos {
     read(ClockId::Realtime)
 }
 
+/// The CPU time of the calling thread.
+pub fn thread_time() -> Nanos {
+    read(ClockId::ThreadCPUTime)
+}
+
 pub fn since_boot() -> Nanos {
     read(ClockId::Boottime)
 }

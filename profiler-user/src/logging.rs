@@ -1,6 +1,8 @@
 //! Messages, on standard error.
 
-use std::{fmt, io};
+use std::fmt;
+use std::io::{self, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -15,13 +17,58 @@ pub fn init(verbose: bool) {
     let filter =
         Targets::new().with_target("profd", if verbose { Level::DEBUG } else { Level::INFO });
     let output = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
+        .with_writer(|| Messages)
         .log_internal_errors(false)
-        .event_format(Line);
+        .event_format(Line { with_priority: goes_to_journal() });
     tracing_subscriber::registry().with(output).with(filter).init();
 }
 
-struct Line;
+/// systemd names the stream that it has connected.
+pub fn goes_to_journal() -> bool {
+    let stream =
+        rustix::fs::fstat(io::stderr()).map(|found| format!("{}:{}", found.st_dev, found.st_ino));
+    stream.is_ok_and(|stream| {
+        std::env::var_os("JOURNAL_STREAM").is_some_and(|named| named == *stream)
+    })
+}
+
+/// What waits for the full-screen view to end.
+static HELD: Mutex<Option<Vec<u8>>> = Mutex::new(None);
+const MAX_HELD_BYTES: usize = 1 << 20;
+
+fn held() -> MutexGuard<'static, Option<Vec<u8>>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn hold() {
+    *held() = Some(Vec::new());
+}
+
+pub fn release() {
+    let messages = held().take().unwrap_or_default();
+    let _ = Messages.write_all(&messages);
+}
+
+struct Messages;
+
+impl Write for Messages {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut *held() {
+            None => io::stderr().write(bytes),
+            Some(held) if held.len() < MAX_HELD_BYTES => held.write(bytes),
+            Some(_) => Ok(bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Line {
+    /// As syslog has it, for the journal.
+    with_priority: bool,
+}
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, F: for<'a> FormatFields<'a> + 'static>
     FormatEvent<S, F> for Line
@@ -32,13 +79,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, F: for<'a> FormatFields<'a> + 'stat
         mut writer: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
-        let kind = match *event.metadata().level() {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
-            Level::INFO => "",
-            _ => "debug: ",
+        let (priority, kind) = match *event.metadata().level() {
+            Level::ERROR => ("<3>", "error: "),
+            Level::WARN => ("<4>", "warning: "),
+            Level::INFO => ("<6>", ""),
+            _ => ("<7>", "debug: "),
         };
-        write!(writer, "profd: {kind}")?;
+        write!(writer, "{}profd: {kind}", if self.with_priority { priority } else { "" })?;
         context.format_fields(writer.by_ref(), event)?;
         writeln!(writer)
     }

@@ -146,7 +146,8 @@ pub struct Counters {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct TaskRecord {
     pub kind: u32,
-    pub exiting: u16,
+    pub exiting: u8,
+    pub is_kernel_thread: u8,
     /// How many CPUs it may run on.
     pub cpus: u16,
     pub time: u64,
@@ -173,6 +174,7 @@ pub struct ProcessRecord {
     /// How deeply the daemon's PID namespace is nested.
     pub level: u32,
     pub start_time: u64,
+    pub name: [u8; 16],
 }
 
 /// What the kernel programs had to drop: the index of its counter.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::own_code::Appearances;
 use crate::profile::{
-    Activity, BinaryId, Line, Location, LocationId, Measure, Profile, SampleKey, marker,
+    Activity, BinaryId, Line, Location, LocationId, Measure, Profile, SampleKey, StackId, marker,
 };
 use crate::runtime::Appearance;
 
@@ -45,10 +45,20 @@ impl Lens {
             shows_idle: self.shows_idle,
             ..profile.without_samples()
         };
+        let mut reshape = self.reshaper(profile);
+        for (key, weight) in &profile.samples {
+            let stack = reshape(key, &mut seen);
+            seen.add_sample(SampleKey { stack, ..*key }, *weight);
+        }
+        seen
+    }
+
+    /// Gives for a sample of `profile` its stack as seen, entered into another profile, always the same.
+    pub fn reshaper(self, profile: &Profile) -> impl FnMut(&SampleKey, &mut Profile) -> StackId {
         let reshaper = Reshaper { profile, appearances: Appearances::new(profile) };
         let (mut locations, mut stacks) = (HashMap::default(), HashMap::default());
-        for (key, weight) in &profile.samples {
-            let stack = *stacks.entry((key.stack, key.activity)).or_insert_with(|| {
+        move |key, seen| {
+            *stacks.entry((key.stack, key.activity)).or_insert_with(|| {
                 let mut frames = reshaper.frames(&profile.stacks[key.stack], self);
                 if !self.all_frames {
                     frames = reshaper.fold(&frames, key.activity);
@@ -56,15 +66,12 @@ impl Lens {
                 if self.own_code {
                     reshaper.keep_own_code(&mut frames);
                 }
-                let locate = |frame| {
-                    *locations.entry(frame).or_insert_with(|| import(profile, &mut seen, frame))
-                };
+                let locate =
+                    |frame| *locations.entry(frame).or_insert_with(|| import(profile, seen, frame));
                 let stack = frames.into_iter().map(locate).collect();
                 seen.stacks.add(stack)
-            });
-            seen.add_sample(SampleKey { stack, ..*key }, *weight);
+            })
         }
-        seen
     }
 }
 

@@ -11,7 +11,7 @@ mod parts;
 mod threads;
 
 pub use call_tree::CallTree;
-pub use compare::{Change, Comparison, Verdict, compare};
+pub use compare::{Change, Comparison, FunctionChange, Verdict, compare};
 pub use filter::Filter;
 pub use findings::{Finding, findings};
 pub use functions::{Times, function_times, line_times};

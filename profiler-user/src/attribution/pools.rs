@@ -144,6 +144,14 @@ impl Pools {
         keys
     }
 
+    /// With no list to go by, the next review has the kernel report every parked thread afresh.
+    pub fn forget_stacks(&mut self) {
+        for process in self.processes.values_mut() {
+            process.submitters.values_mut().for_each(Submitter::forget_all);
+            process.watched.clear();
+        }
+    }
+
     pub fn tidy(&mut self, ledger: &Ledger) {
         let is_needed =
             |id: &ProcessId| ledger.is_alive(*id) || self.jobs.iter().any(|job| job.process == *id);

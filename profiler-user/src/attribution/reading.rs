@@ -8,7 +8,7 @@ use super::waits::kind_of_wait;
 use crate::arch;
 use crate::process::{Module, ModuleId};
 use crate::profile::{
-    Activity, FunctionId, Line, Location, LocationId, Profile, Role, StackId, Wait,
+    Activity, FunctionId, Importer, Line, Location, LocationId, Profile, Role, StackId, Wait,
 };
 use crate::runtime::{self, Meaning, RuntimeRef, Topic};
 use crate::unwind::{Batch, Frame};
@@ -145,6 +145,15 @@ impl Reader {
             })
         };
         self.readings.entry(stack).or_insert_with(read).clone()
+    }
+
+    pub fn move_locations(&mut self, importer: &Importer<'_>) {
+        self.places = self
+            .places
+            .drain()
+            .filter_map(|(old, place)| Some((importer.copy_of(old)?, place)))
+            .collect();
+        (self.readings, self.spin_loops) = Default::default();
     }
 
     pub fn forget_modules(&mut self, is_kept: impl Fn(ModuleId) -> bool) {

@@ -63,6 +63,10 @@ impl Submitter {
         self.sightings.drain(..self.count_until(time).saturating_sub(1));
     }
 
+    pub fn forget_all(&mut self) {
+        self.sightings.clear();
+    }
+
     fn count_until(&self, time: Nanos) -> usize {
         self.sightings.partition_point(|sighting| sighting.time <= time)
     }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::clock::Nanos;
-use crate::profile::{SampleKey, State, ThreadId, Wait};
+use crate::profile::{SampleKey, StackId, State, ThreadId, Wait};
 
 /// Parts of the names of the kernel's functions. The first kind that a stack has holds.
 const SIGNS: &[(Wait, &[&str])] = &[
@@ -111,6 +111,10 @@ impl OpenWaits {
         };
         let open = if self.0.is_empty() { None } else { self.0.remove(&thread) };
         open.map(parts).into_iter().flatten()
+    }
+
+    pub fn move_stacks(&mut self, mut copy: impl FnMut(StackId) -> StackId) {
+        self.0.values_mut().for_each(|wait| wait.key.stack = copy(wait.key.stack));
     }
 
     /// Counts every open wait up to `time`. `is_alive` keeps a lost end from counting for ever.

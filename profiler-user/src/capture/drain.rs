@@ -46,28 +46,32 @@ impl Waker {
 
 impl Drain {
     pub fn new(programs: &mut Programs) -> Result<Self> {
-        let drain = Self {
+        let mut drain = Self {
             ring: take_map(&mut programs.ebpf, "RECORDS")?,
-            sidebands: perf::online_cpus()?
-                .into_iter()
-                .map(Sideband::open)
-                .collect::<Result<_>>()?,
+            sidebands: Vec::new(),
             waker: Waker(Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?)),
             for_records: epoll::create(CreateFlags::CLOEXEC)?,
             for_anything: epoll::create(CreateFlags::CLOEXEC)?,
             decoder: Decoder::default(),
             held_back: Vec::new(),
         };
-        // By edge, or a ring that holds anything would end each wait, though nobody asked for that.
-        let watch = |set: &OwnedFd, source: &dyn AsFd| {
-            epoll::add(set, source, EventData::new_u64(0), EventFlags::IN | EventFlags::ET)
-        };
         for set in [&drain.for_records, &drain.for_anything] {
             watch(set, &drain.ring)?;
             watch(set, &drain.waker.0)?;
         }
-        drain.sidebands.iter().try_for_each(|sideband| watch(&drain.for_anything, sideband))?;
+        drain.renew_sidebands()?;
         Ok(drain)
+    }
+
+    /// Listens on the CPUs that are online now.
+    pub fn renew_sidebands(&mut self) -> Result<()> {
+        let new: Vec<_> =
+            perf::online_cpus()?.into_iter().map(Sideband::open).collect::<Result<_>>()?;
+        new.iter().try_for_each(|sideband| watch(&self.for_anything, sideband))?;
+        for mut old in mem::replace(&mut self.sidebands, new) {
+            old.read(&mut self.held_back);
+        }
+        Ok(())
     }
 
     pub fn waker(&self) -> Waker {
@@ -104,4 +108,9 @@ impl Drain {
         self.held_back = events.split_off(events.partition_point(|event| event.time() <= until));
         (events, until)
     }
+}
+
+/// By edge, or a ring that holds anything would end each wait, though nobody asked for that.
+fn watch(set: &OwnedFd, source: &dyn AsFd) -> rustix::io::Result<()> {
+    epoll::add(set, source, EventData::new_u64(0), EventFlags::IN | EventFlags::ET)
 }

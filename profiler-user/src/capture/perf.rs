@@ -40,7 +40,11 @@ fn check(result: i32) -> io::Result<i32> {
 }
 
 /// A timer on each CPU that runs a program. Dropping it stops them.
-pub struct Timers(Vec<OwnedFd>);
+pub struct Timers {
+    cpus: Vec<u32>,
+    /// Each with how long it had run when it was last read.
+    events: Vec<(OwnedFd, u64)>,
+}
 
 impl Timers {
     pub fn new(program: BorrowedFd<'_>, period: Nanos) -> Result<Self> {
@@ -56,14 +60,25 @@ impl Timers {
             // SAFETY: both are open descriptors, and the call takes no pointer.
             let result = unsafe { ioctls::SET_BPF(timer.as_raw_fd(), program.as_raw_fd() as u32) };
             check(result).context("cannot attach the sampling program")?;
-            Ok(timer)
+            Ok((timer, 0))
         };
-        online_cpus()?.into_iter().map(attach).collect::<Result<_>>().map(Self)
+        let cpus = online_cpus()?;
+        Ok(Self { events: cpus.iter().copied().map(attach).collect::<Result<_>>()?, cpus })
+    }
+
+    /// A CPU that goes offline ends its events for good, even if it is back by now.
+    pub fn miss_a_cpu(&mut self) -> bool {
+        let has_stopped = |(timer, last): &mut (OwnedFd, u64)| {
+            let mut count = [0; 8];
+            rustix::io::read(timer, &mut count).is_ok()
+                && std::mem::replace(last, u64::from_ne_bytes(count)) == *last
+        };
+        self.events.iter_mut().any(has_stopped) || online_cpus().is_ok_and(|cpus| cpus != self.cpus)
     }
 
     /// Starts them together, so that the samples of one tick show one moment on every CPU.
     pub fn start(&self) -> Result<()> {
-        for timer in &self.0 {
+        for (timer, _) in &self.events {
             // SAFETY: it is an open descriptor, and the call takes no pointer.
             check(unsafe { ioctls::ENABLE(timer.as_raw_fd(), 0) })
                 .context("cannot start the sampling timer")?;

@@ -107,12 +107,20 @@ impl Programs {
     }
 
     pub fn start_sampling(&mut self, period: Nanos) -> Result<()> {
-        let timers =
-            Timers::new(program::<PerfEvent>(&mut self.ebpf, SAMPLER)?.fd()?.as_fd(), period)?;
         for hook in &self.hooks {
             attach(&mut self.ebpf, *hook)?;
         }
+        self.renew_timers(period)
+    }
+
+    pub fn renew_timers(&mut self, period: Nanos) -> Result<()> {
+        let timers =
+            Timers::new(program::<PerfEvent>(&mut self.ebpf, SAMPLER)?.fd()?.as_fd(), period)?;
         self.timers.insert(timers).start()
+    }
+
+    pub fn misses_a_cpu(&mut self) -> bool {
+        self.timers.as_mut().is_some_and(Timers::miss_a_cpu)
     }
 
     pub fn stop_sampling(&mut self) {

@@ -15,6 +15,7 @@ use rustix::thread::{MembarrierCommand, membarrier};
 
 use super::programs::take_map;
 use super::{Plain, Programs};
+use crate::limits::Limit;
 
 pub struct Tables {
     mappings: HashMap<MapData, u32, Plain<MappingTable>>,
@@ -117,7 +118,7 @@ impl Tables {
 
     /// Makes room by forgetting every rule. Those that are still hot come back with the next miss.
     pub fn clear(&mut self) {
-        tracing::debug!("the kernel's rule tables are full, and start afresh");
+        Limit::Rules.reach();
         for key in self.installed.drain() {
             let _ = self.blocks.remove(&Plain(key));
         }

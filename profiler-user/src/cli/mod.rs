@@ -1,23 +1,22 @@
 //! The command line. Scripts depend on it, so flags are only added.
 
+mod layers;
 mod reading;
+mod recording;
 mod values;
 
-use std::ffi::OsString;
-use std::net::SocketAddr;
+use std::{env, process};
 
-use std::time::Duration;
-
-use clap::{Args, CommandFactory as _, Parser, Subcommand, ValueHint};
+use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 
 pub use self::reading::{Diff, Report, Selection};
-pub use self::values::{Moment, max_frequency};
-use crate::export::Output;
-
+pub use self::recording::{Http, Intervals, Record, Target};
+pub use self::values::{Moment, max_frequency, moment};
 use crate::ui;
 
 const USAGE: &str = "profd --pid PID [OPTIONS]
        profd [OPTIONS] -- COMMAND...
+       profd --name REGEX | --cgroup PATH | --unit NAME | --all [OPTIONS]
        profd report|diff|mark|doctor|completions ...";
 
 /// Shows where each thread of a process spends its time, with whole stacks and no restart
@@ -26,11 +25,11 @@ const USAGE: &str = "profd --pid PID [OPTIONS]
 pub struct Arguments {
     #[command(subcommand)]
     pub action: Option<Action>,
-    #[command(flatten)]
-    pub record: Record,
     /// Print diagnostics, those of the kernel programs too
     #[arg(short, long, global = true)]
     pub verbose: bool,
+    #[command(flatten)]
+    pub record: Record,
 }
 
 #[derive(Subcommand)]
@@ -58,64 +57,27 @@ pub enum Action {
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Args)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
-pub struct Record {
-    /// Running processes, with their present and future descendants
-    #[arg(short, long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = values::pid)]
-    pub pids: Vec<u32>,
-    /// Start this command, and record it and its descendants from the first instruction
-    #[arg(last = true, value_name = "COMMAND", conflicts_with = "pids", value_hint = ValueHint::CommandWithArguments)]
-    pub command: Vec<OsString>,
-    /// How long to record, such as 10s or 5m; a bare number is seconds [default: until the target ends, or Ctrl-C]
-    #[arg(short, long, value_name = "TIME", value_parser = values::duration, allow_hyphen_values = true)]
-    pub duration: Option<Duration>,
-    /// Samples per CPU-second [default: 997 for a command, else 97]
-    #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency, allow_hyphen_values = true)]
-    pub frequency: Option<u32>,
-    /// Write .pb.gz, .pprof, .folded, .svg, .json or .txt; may be repeated [default: profd-DATE-TIME.pb.gz]
-    #[arg(short, long = "output", value_name = "FILE", value_parser = values::output(), value_hint = ValueHint::FilePath)]
-    pub outputs: Vec<Output>,
-    /// Also record where threads wait
-    #[arg(long)]
-    pub wall: bool,
-    /// Also record which stacks make memory resident
-    #[arg(long)]
-    pub memory: bool,
-    /// Record the named processes alone
-    #[arg(long)]
-    pub no_children: bool,
-    /// Serve /metrics and /healthz here [default: 127.0.0.1:9747, or a free port if that is taken]
-    #[arg(long, value_name = "ADDR", value_parser = values::address)]
-    pub listen: Option<SocketAddr>,
-    /// Serve nothing
-    #[arg(long, conflicts_with = "listen")]
-    pub no_listen: bool,
-    /// How many threads, and how many processes, get metrics of their own
-    #[arg(long, value_name = "N", default_value_t = 500)]
-    pub max_threads: usize,
-    /// How many of the hottest functions get metrics of their own
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    pub top_functions: usize,
-    /// Print plain text, with no full-screen view
-    #[arg(long)]
-    pub plain: bool,
-    /// Do not print the thread table while recording
-    #[arg(short, long)]
-    pub quiet: bool,
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual { folder: std::path::PathBuf },
 }
 
 /// Exits with status 2 on bad usage.
 pub fn parse() -> Arguments {
-    let arguments = Arguments::parse();
-    if arguments.action.is_none()
-        && arguments.record.pids.is_empty()
-        && arguments.record.command.is_empty()
-    {
-        ui::print_to_stderr(&Arguments::command().render_help().to_string());
-        std::process::exit(2);
+    let mut words: Vec<_> = env::args_os().collect();
+    let mut command = Arguments::command();
+    let given = command.try_get_matches_from_mut(&words).unwrap_or_else(|error| error.exit());
+    if given.subcommand().is_none() {
+        let more = layers::flags(&command, &given).unwrap_or_else(|error| {
+            ui::print_to_stderr(&format!("profd: error: {error:#}\n"));
+            process::exit(2)
+        });
+        words.splice(1..1, more);
     }
-    arguments
+    let matches = command.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
+    if matches.subcommand().is_none() && !matches.contains_id(recording::TARGETS) {
+        ui::print_to_stderr(&command.render_help().to_string());
+        process::exit(2);
+    }
+    Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }

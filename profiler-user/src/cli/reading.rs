@@ -21,7 +21,7 @@ pub struct Report {
     /// Print JSON
     #[arg(long, conflicts_with = "view")]
     pub json: bool,
-    /// Write .pb.gz, .pprof, .folded, .svg, .json or .txt; may be repeated
+    /// Write .pb.gz, .pprof, .folded, .svg, .html, .speedscope.json, .json or .txt; may be repeated
     #[arg(short, long = "output", value_name = "FILE", value_parser = values::output(), value_hint = ValueHint::FilePath)]
     pub outputs: Vec<Output>,
     #[command(flatten)]
@@ -41,7 +41,7 @@ pub struct Diff {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// Write .svg, .folded, .json or .txt; may be repeated
+    /// Write .html, .svg, .folded, .json or .txt; may be repeated
     #[arg(short, long = "output", value_name = "FILE", value_parser = values::output(), value_hint = ValueHint::FilePath)]
     pub outputs: Vec<Output>,
     #[command(flatten)]

@@ -2,13 +2,16 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs as _};
+use std::ops::Range;
 use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 
 use crate::clock::Nanos;
 use crate::export::Output;
+use crate::limits::MIB;
 use crate::profile::Label;
+use crate::text::{Name, clean};
 
 /// The kernel's timer has a floor of 10 microseconds.
 const FASTEST_TIMER: u32 = 100_000;
@@ -69,6 +72,22 @@ pub enum Moment {
     At(Nanos),
 }
 
+impl Moment {
+    /// The stretch that two moments select of a recording, unless neither is given.
+    pub fn between(
+        from: Option<Self>,
+        to: Option<Self>,
+        whole: Range<Nanos>,
+    ) -> Option<Range<Nanos>> {
+        let resolve = |moment| match moment {
+            Self::AfterStart(time) => whole.start.saturating_add(time),
+            Self::BeforeEnd(time) => whole.end.saturating_sub(time),
+            Self::At(time) => time,
+        };
+        from.or(to).map(|_| from.map_or(0, resolve)..to.map_or(Nanos::MAX, resolve))
+    }
+}
+
 pub fn moment(text: &str) -> Result<Moment, &'static str> {
     let length = |text: &str| {
         if text.trim_end_matches('s') == "0" {
@@ -107,6 +126,87 @@ pub fn phase(text: &str) -> Result<String, &'static str> {
     (1..=200).contains(&text.len()).then(|| text.to_owned()).ok_or("give a name of 1 to 200 bytes")
 }
 
+pub fn interval(text: &str) -> Result<Duration, &'static str> {
+    let usable = Duration::from_millis(100)..=Duration::from_hours(1);
+    duration(text)
+        .ok()
+        .filter(|length| usable.contains(length))
+        .ok_or("give a time from 100ms to 1h, such as 10s")
+}
+
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) =
+        text.split_at(text.find(|found: char| found.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let factor = match unit.as_bytes() {
+        [] | [b'b'] => Some(1.0),
+        [prefix, rest @ ..] => {
+            let base = [(&b""[..], 1024.0f64), (b"i", 1024.0), (b"ib", 1024.0), (b"b", 1000.0)]
+                .into_iter()
+                .find(|(suffix, _)| *suffix == rest);
+            base.zip(b"kmgt".iter().position(|known| known == prefix))
+                .map(|((_, base), power)| base.powi(power as i32 + 1))
+        }
+    };
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(factor).map(|(number, factor)| number * factor);
+    bytes
+        .filter(|bytes| (1.0..1e18).contains(bytes))
+        .map(|bytes| bytes as u64)
+        .ok_or("give a size, such as 500MiB or 2GB")
+}
+
+pub fn memory(text: &str) -> Result<u64, &'static str> {
+    size(text)
+        .ok()
+        .filter(|bytes| *bytes >= 64 * MIB)
+        .ok_or("give a size of 64MiB or more, such as 512MiB")
+}
+
+pub fn url(text: &str) -> Result<String, &'static str> {
+    let parsed = text
+        .parse::<ureq::http::Uri>()
+        .ok()
+        .filter(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none());
+    match parsed.as_ref().and_then(|url| url.authority()) {
+        None => Err("give the server's URL, such as http://pyroscope:4040"),
+        Some(server) if server.as_str().contains('@') => Err(
+            "every user can read a command line: put USER:PASSWORD into a file for --push-credentials",
+        ),
+        Some(_) => Ok(text.to_owned()),
+    }
+}
+
+pub fn own_label(text: &str) -> Result<(Name, Name), &'static str> {
+    const TAKEN: [&str; 11] = [
+        "pid",
+        "tid",
+        "process",
+        "thread",
+        "role",
+        "stack",
+        "activity",
+        "state",
+        "wait",
+        "phase",
+        "broken_by",
+    ];
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(_, value)| (1..=1024).contains(&value.len()))
+        .ok_or("give NAME=VALUE, such as env=prod")?;
+    let is_plain = name.len() <= 128
+        && name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|found| found.is_ascii_alphanumeric() || found == '_');
+    match (is_plain, TAKEN.contains(&name)) {
+        (false, _) => {
+            Err("a label's name starts with a letter, and has only letters, digits and _")
+        }
+        (_, true) => Err("profd sets that label itself: choose another name"),
+        _ => Ok((name.into(), clean(value))),
+    }
+}
+
 pub fn output() -> impl TypedValueParser<Value = Output> {
     PathBufValueParser::new().try_map(Output::new)
 }
@@ -129,6 +229,22 @@ mod tests {
         }
         for text in ["0", "-1", "nan", "inf", "1e30", "2y", "soon", ""] {
             assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        for (text, bytes) in [
+            ("1GiB", 1 << 30),
+            ("1.5 k", 1536),
+            ("2MB", 2_000_000),
+            ("512Mi", 512 << 20),
+            ("70", 70),
+        ] {
+            assert_eq!(size(text), Ok(bytes), "{text}");
+        }
+        for text in ["0", "-1M", "M", "1x", "1e9", "1GiBs", ""] {
+            assert!(size(text).is_err(), "{text}");
         }
     }
 

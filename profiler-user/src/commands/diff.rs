@@ -39,9 +39,10 @@ pub fn run(options: Diff) -> Result<()> {
                 .into(),
             Format::Json => difference::json(&comparison)?.into(),
             Format::Text => ui::difference(&comparison, ui::WIDE).into(),
-            Format::Recording => {
-                bail!("a difference is no recording: write .svg, .folded, .json or .txt")
-            }
+            Format::Page => difference::page(&before, &after, &comparison)?.into(),
+            Format::Recording | Format::Speedscope => bail!(
+                "that format cannot hold a difference: write .html, .svg, .folded, .json or .txt"
+            ),
         };
         tracing::info!("wrote {}", file.write(&bytes)?.display());
     }

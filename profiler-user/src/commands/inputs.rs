@@ -1,5 +1,6 @@
 //! Reads the recordings that `report` and `diff` are given, and narrows them down.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -8,47 +9,16 @@ use anyhow::{Context as _, Result, bail, ensure};
 use crate::analysis::{Filter, Lens};
 use crate::cli::{Moment, Selection};
 use crate::clock::Nanos;
-use crate::export::{self, Format, Output};
-use crate::profile::{self, Measure, Profile, State, Wait};
+use crate::export::{self, Format, Output, Viewed};
+use crate::profile::{Measure, Merger, Profile, State, Wait};
+use crate::sinks::store::{self, Stored};
 
-/// What passes the filters: as it was recorded, and as the views show it.
-pub struct Selected {
-    pub whole: Profile,
-    pub seen: Profile,
-}
-
-pub fn read(inputs: &[PathBuf], selection: &Selection, phases: &[String]) -> Result<Selected> {
-    let mut recordings = Vec::new();
+pub fn read(inputs: &[PathBuf], selection: &Selection, phases: &[String]) -> Result<Viewed> {
+    let mut paths = Vec::new();
     for input in inputs {
-        for path in recordings_in(input)? {
-            let recording = export::read(&path, selection.frequency);
-            recordings.push(recording.with_context(|| format!("cannot read {}", path.display()))?);
-        }
+        paths.extend(recordings_in(input)?);
     }
-    let start = recordings.iter().map(|found| found.info.start).min().unwrap_or(0);
-    let end = recordings.iter().map(|found| found.info.end()).max().unwrap_or(0);
-    let resolve = |moment| match moment {
-        Moment::AfterStart(time) => start.saturating_add(time),
-        Moment::BeforeEnd(time) => end.saturating_sub(time),
-        Moment::At(time) => time,
-    };
-    let time = selection
-        .from
-        .or(selection.to)
-        .map(|_| selection.from.map_or(0, resolve)..selection.to.map_or(Nanos::MAX, resolve));
-    if let Some(time) = &time {
-        recordings.retain(|found| found.info.start < time.end && time.start < found.info.end());
-        ensure!(
-            !recordings.is_empty() && !time.is_empty(),
-            "nothing was recorded between --from and --to: widen them"
-        );
-        ensure!(
-            recordings.iter().all(|found| found.info.slot > 0),
-            "other tools' profiles have no times: leave out --from and --to"
-        );
-    }
-    let merged = profile::merge(&recordings);
-    drop(recordings);
+    let (merged, time) = merge(paths, selection)?;
     check(&merged, selection, phases)?;
 
     let filter = Filter {
@@ -68,10 +38,55 @@ pub fn read(inputs: &[PathBuf], selection: &Selection, phases: &[String]) -> Res
     );
     let Selection { by_thread, all_frames, own_code, measure, .. } = *selection;
     let shows_idle = selection.idle || selection.waits.contains(&Wait::Idle);
-    Ok(Selected {
-        seen: Lens { by_thread, all_frames, own_code, measure, shows_idle }.apply(&whole),
-        whole,
-    })
+    Ok(Viewed::new(whole, Lens { by_thread, all_frames, own_code, measure, shows_idle }))
+}
+
+/// With the time that `--from` and `--to` select. Of a store, only that is read.
+fn merge(
+    mut paths: Vec<PathBuf>,
+    selection: &Selection,
+) -> Result<(Profile, Option<Range<Nanos>>)> {
+    let read = |path: &PathBuf| {
+        export::read(path, selection.frequency)
+            .with_context(|| format!("cannot read {}", path.display()))
+    };
+    let mut time = None;
+    if selection.from.or(selection.to).is_some() {
+        let stored: Option<Vec<_>> = paths.iter().cloned().map(Stored::new).collect();
+        let stored = stored.filter(|files| files.is_sorted_by_key(|file| file.start));
+        let edges = if stored.is_some() {
+            vec![paths[0].clone(), paths[paths.len() - 1].clone()]
+        } else {
+            paths.clone()
+        };
+        let (mut start, mut end) = (Nanos::MAX, 0);
+        for path in &edges {
+            let info = read(path)?.info;
+            ensure!(
+                info.slot > 0,
+                "other tools' profiles have no times: leave out --from and --to"
+            );
+            (start, end) = (start.min(info.start), end.max(info.end()));
+        }
+        time = Moment::between(selection.from, selection.to, start..end);
+        if let (Some(files), Some(time)) = (stored, &time) {
+            paths = store::overlapping(&files, time).iter().map(|file| file.path.clone()).collect();
+        }
+    }
+    let mut merger = Merger::default();
+    // A daemon removes its oldest files at any time.
+    for path in
+        paths.iter().filter(|path| paths.len() == 1 || path.exists() || !store::is_its_name(path))
+    {
+        let part = read(path)?;
+        if time.as_ref().is_none_or(|time| {
+            part.info.start < time.end && time.start < part.info.end() && !time.is_empty()
+        }) {
+            merger.add(part);
+        }
+    }
+    ensure!(!merger.is_empty(), "nothing was recorded between --from and --to: widen them");
+    Ok((merger.finish(), time))
 }
 
 /// An empty answer would pass for "none" where the truth is "not recorded".

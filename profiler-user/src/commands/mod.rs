@@ -31,6 +31,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         }
         Some(Action::Doctor { pid }) => return doctor::run(pid),
         Some(Action::Report(options)) => report::run(options)?,
+        Some(Action::Manual { folder }) => clap_mangen::generate_to(Arguments::command(), folder)?,
         Some(Action::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "profd", &mut script);

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::flame_graph;
 use super::folded::fold;
-use crate::analysis::{Change, Comparison, Verdict};
+use super::page::html;
+use super::{Viewed, flame_graph};
+use crate::analysis::{Change, Comparison, Finding, FunctionChange, Verdict};
 use crate::clock::seconds;
-use crate::profile::{Measure, Profile};
+use crate::profile::{Info, Measure, Phase, Profile, SampleKey, Samples, merge};
+use crate::ui;
 
 /// Lines of a stack and its amounts before and after, in `unit`s.
 pub fn folded(before: &Profile, after: &Profile, unit: u64) -> Vec<String> {
@@ -27,6 +29,44 @@ pub fn flame_graph(before: &Profile, after: &Profile) -> Result<Vec<u8>> {
     options.title = "After, against before".into();
     options.subtitle = Some("widths are those after | red: more than before | blue: less".into());
     flame_graph::draw(&mut options, &folded(before, after, flame_graph::unit(after.measure)))
+}
+
+/// The two are shown as phases of one recording.
+pub fn page(before: &Viewed, after: &Viewed, comparison: &Comparison) -> Result<String> {
+    const SIDES: [&str; 2] = ["before", "after"];
+    let as_phase = |profile: &Profile, name: &str, start| {
+        let length = profile.info.end() - profile.info.start;
+        let phases = vec![Phase { name: name.into(), spans: vec![(0, length)] }];
+        let samples = profile
+            .samples
+            .iter()
+            .map(|(key, weight)| (SampleKey { phase: Some(0), ..*key }, *weight));
+        let mut side = Profile {
+            info: Info { start, phases, ..profile.info.clone() },
+            samples: Samples::default(),
+            ..profile.clone()
+        };
+        samples.for_each(|(key, weight)| side.add_sample(key, weight));
+        side
+    };
+    let first = as_phase(&before.whole, SIDES[0], 0);
+    let second = as_phase(&after.whole, SIDES[1], first.info.end());
+    let mut page = Viewed::new(merge(&[first, second]), after.lens).page();
+
+    let clear = comparison
+        .functions
+        .iter()
+        .filter(|function| function.deciding().verdict() != Verdict::Noise);
+    let finding = |function: &FunctionChange| Finding {
+        id: "change",
+        message: function.name.to_string(),
+        advice: ui::describe_change(function.deciding(), comparison.measure),
+    };
+    page.findings = clear.take(3).map(finding).collect();
+    page.headline = ui::total_change(comparison);
+    page.coverage = "Changes in other functions may be noise: `profd diff` says which.".to_owned();
+    page.comparison = Some(SIDES);
+    html(Some(&page))
 }
 
 #[derive(Serialize)]

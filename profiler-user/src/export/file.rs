@@ -1,18 +1,16 @@
-//! Writes a file whole or not at all.
+//! A file that is to be written when the work is done.
 
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, Write as _};
-use std::os::unix::fs::{PermissionsExt as _, fchown};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
-use tempfile::NamedTempFile;
+use anyhow::{Context as _, Result, anyhow, bail};
 
-use super::{Format, Output};
-use crate::sudo::Caller;
+use super::{Folder, Format, Output};
 
 pub struct OutputFile {
     output: Output,
+    folder: Folder,
     may_replace: bool,
 }
 
@@ -25,15 +23,16 @@ impl OutputFile {
         {
             bail!("cannot write {path}: it exists and is not a plain file; give -o another name");
         }
-        if let Err(error) = temporary_beside(&output.path) {
-            let advice = if error.kind() == ErrorKind::NotFound {
-                "create its folder"
-            } else {
-                "give -o a path in a folder that you can write to"
-            };
-            bail!("cannot write {path} ({}): {advice}", error.kind());
-        }
-        Ok(Self { output, may_replace: true })
+        let folder =
+            Folder::open(output.path.parent().unwrap_or(Path::new(""))).map_err(|error| {
+                let advice = if error.kind() == ErrorKind::NotFound {
+                    "create its folder"
+                } else {
+                    "give -o a path in a folder that you can write to"
+                };
+                anyhow!("cannot write {path} ({error}): {advice}")
+            })?;
+        Ok(Self { output, folder, may_replace: true })
     }
 
     /// A recording in `folder` that is named by the time, and takes no other file's place.
@@ -51,43 +50,20 @@ impl OutputFile {
 
     /// Gives the path that it wrote.
     pub fn write(&self, bytes: &[u8]) -> Result<PathBuf> {
-        self.try_write(bytes)
-            .with_context(|| format!("cannot write {}", self.output.path.display()))
-    }
-
-    fn try_write(&self, bytes: &[u8]) -> io::Result<PathBuf> {
-        let mut path = self.output.path.clone();
-        let mut file = temporary_beside(&path)?;
-        file.as_file().write_all(bytes)?;
-        if let Some(caller) = Caller::of_sudo()
-            && let Err(error) = fchown(&file, Some(caller.uid), Some(caller.gid))
-        {
-            tracing::warn!("{} stays root's: {error}", path.display());
-        }
-        file.as_file().sync_all()?;
-        if self.may_replace {
-            return file.persist(&path).map(|_| path).map_err(|failure| failure.error);
-        }
+        let (mut path, mut number) = (self.output.path.clone(), 1);
         let stem = path.with_extension("").with_extension("");
-        for number in 2.. {
-            match file.persist_noclobber(&path) {
-                Ok(_) => break,
-                Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => {
-                    file = failure.file;
+        loop {
+            match self.folder.write(path.file_name().unwrap_or_default(), bytes, self.may_replace) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists && !self.may_replace => {
+                    number += 1
                 }
-                Err(failure) => return Err(failure.error),
+                result => {
+                    return result
+                        .with_context(|| format!("cannot write {}", path.display()))
+                        .map(|()| path);
+                }
             }
             path = format!("{}-{number}.pb.gz", stem.display()).into();
         }
-        Ok(path)
     }
-}
-
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    tempfile::Builder::new()
-        .prefix(".profd-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)
 }

@@ -4,16 +4,22 @@ pub mod difference;
 mod file;
 mod flame_graph;
 mod folded;
+mod folder;
 mod input;
 pub mod json;
+pub mod page;
 pub mod pprof;
+mod speedscope;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 pub use self::file::OutputFile;
+pub use self::folder::Folder;
 pub use self::input::read;
+use self::page::Page;
+use crate::analysis::Lens;
 use crate::profile::Profile;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,15 +27,19 @@ pub enum Format {
     Recording,
     Folded,
     FlameGraph,
+    Page,
+    Speedscope,
     Json,
     Text,
 }
 
-const SUFFIXES: [(&str, Format); 6] = [
+const SUFFIXES: [(&str, Format); 8] = [
     (".pb.gz", Format::Recording),
     (".pprof", Format::Recording),
     (".folded", Format::Folded),
     (".svg", Format::FlameGraph),
+    (".html", Format::Page),
+    (".speedscope.json", Format::Speedscope),
     (".json", Format::Json),
     (".txt", Format::Text),
 ];
@@ -44,10 +54,7 @@ pub struct Output {
 impl Output {
     pub fn new(path: impl AsRef<Path>) -> Result<Self, String> {
         let name = path.as_ref().as_os_str().as_encoded_bytes().to_ascii_lowercase();
-        // It would be taken for profd's own JSON.
-        let found = SUFFIXES.iter().find(|(suffix, _)| {
-            name.ends_with(suffix.as_bytes()) && !name.ends_with(b".speedscope.json")
-        });
+        let found = SUFFIXES.iter().find(|(suffix, _)| name.ends_with(suffix.as_bytes()));
         let unknown = || {
             format!("the name must end in one of {}", SUFFIXES.map(|(suffix, _)| suffix).join(" "))
         };
@@ -55,19 +62,32 @@ impl Output {
     }
 }
 
-/// A recording holds `whole`. Every other format holds `seen`, which is that through a lens, and a
-/// text file holds the view that `text` gives.
-pub fn encode(
-    whole: &Profile,
-    seen: &Profile,
-    format: Format,
-    text: impl FnOnce() -> String,
-) -> Result<Vec<u8>> {
-    Ok(match format {
-        Format::Recording => pprof::encode(whole)?,
-        Format::Folded => folded::encode(seen).into_bytes(),
-        Format::FlameGraph => flame_graph::encode(seen)?,
-        Format::Json => json::encode(seen)?.into_bytes(),
-        Format::Text => text().into_bytes(),
-    })
+/// A profile as it was recorded, and as the views show it.
+pub struct Viewed {
+    pub whole: Profile,
+    pub seen: Profile,
+    pub lens: Lens,
+}
+
+impl Viewed {
+    pub fn new(whole: Profile, lens: Lens) -> Self {
+        Self { seen: lens.apply(&whole), whole, lens }
+    }
+
+    pub fn page(&self) -> Page {
+        Page::new(&self.whole, &self.seen, self.lens)
+    }
+
+    /// A text file holds the view that `text` gives.
+    pub fn encode(&self, format: Format, text: impl FnOnce() -> String) -> Result<Vec<u8>> {
+        Ok(match format {
+            Format::Recording => pprof::encode(&self.whole)?,
+            Format::Folded => folded::encode(&self.seen).into_bytes(),
+            Format::FlameGraph => flame_graph::encode(&self.seen)?,
+            Format::Page => page::html(Some(&self.page()))?.into_bytes(),
+            Format::Speedscope => speedscope::encode(&self.seen)?,
+            Format::Json => json::encode(&self.seen)?.into_bytes(),
+            Format::Text => text().into_bytes(),
+        })
+    }
 }

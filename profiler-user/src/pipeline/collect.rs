@@ -1,21 +1,32 @@
 //! The last stage: names the frames, attributes the samples, and adds them up.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use foldhash::HashMap;
 
 use super::names::Names;
+use super::shed;
 use super::tally::Tally;
-use super::{Action, Interval, Live, Message, Shared, Snapshot, TIDY_INTERVAL, TallyId};
+use super::{Action, Interval, Live, Message, Settings, Shared, Snapshot, TIDY_INTERVAL, TallyId};
 use crate::attribution::{Job, OpenWaits, Pools, Reader, Reading, Stretch, Worker};
 use crate::capture::Watches;
 use crate::clock::{Nanos, SECOND};
+use crate::limits::Budget;
 use crate::process::Module;
-use crate::profile::{Activity, Info, Integrity, Profile, Role, SampleKey, State, Weight};
+use crate::profile::{
+    Activity, Importer, Info, Integrity, Labels, Profile, Role, SampleKey, State, Weight,
+};
 use crate::runtime::Runtime;
-use crate::text::{Name, clean};
 use crate::unwind::{Batch, Sample, Seen};
+
+/// By then, nothing that is held back refers to a thread that has ended.
+const RETIREMENT_AGE: Nanos = 3 * SECOND;
+/// Smaller tables are not worth moving.
+const SMALL_TABLES: usize = 4 << 20;
+/// The size is checked at the latest after so many new stacks.
+const STACKS_PER_CHECK: usize = 8192;
 
 pub struct Collector {
     shared: Shared,
@@ -28,26 +39,45 @@ pub struct Collector {
     /// The stacks and names of every tally, and the counts of how samples were unwound.
     tables: Profile,
     tallies: HashMap<TallyId, Tally>,
-    host: Name,
+    labels: Labels,
+    budget: Budget,
+    /// The size of the tables when they were last moved, and their stacks when it was last checked.
+    kept_bytes: usize,
+    checked_stacks: usize,
 }
 
 impl Collector {
-    pub fn new(shared: Shared, watches: Watches, frequency: u32) -> Self {
-        let weight = Weight { count: 1, cpu: SECOND / u64::from(frequency), ..Weight::default() };
-        let (names, reader, waits, tables, tallies) = Default::default();
-        let (pools, host) =
-            (Pools::new(watches, weight.cpu), clean(rustix::system::uname().nodename().to_bytes()));
-        Self { shared, weight, names, reader, pools, waits, tables, tallies, host }
+    pub fn new(shared: Shared, watches: Watches, settings: &Settings) -> Self {
+        let weight =
+            Weight { count: 1, cpu: SECOND / u64::from(settings.frequency), ..Weight::default() };
+        let (reader, waits, tables, tallies) = Default::default();
+        let (pools, labels, budget) =
+            (Pools::new(watches, weight.cpu), settings.labels.clone(), settings.budget);
+        Self {
+            shared,
+            weight,
+            names: Names::default(),
+            reader,
+            pools,
+            waits,
+            tables,
+            tallies,
+            labels,
+            budget,
+            kept_bytes: 0,
+            checked_stacks: 0,
+        }
     }
 
     pub fn run(mut self, batches: &Receiver<Message<Batch>>) {
-        let (mut tidy, mut count_waits) = (Interval::new(TIDY_INTERVAL), Interval::new(SECOND));
+        let (mut tidy, mut each_second) = (Interval::new(TIDY_INTERVAL), Interval::new(SECOND));
         for message in batches {
             match message {
                 Message::Data(batch) => {
                     self.add(&batch);
-                    if batch.until > 0 && count_waits.is_due() {
+                    if batch.until > 0 && each_second.is_due() {
                         self.catch_up(batch.until, batch.until);
+                        self.retire_threads(batch.until.saturating_sub(RETIREMENT_AGE));
                     }
                 }
                 Message::Resident(time, bytes) => {
@@ -55,11 +85,43 @@ impl Collector {
                 }
                 Message::Snapshot(snapshot) => self.answer(*snapshot),
             }
-            if tidy.is_due() {
+            if tidy.is_due() || self.tables.stacks.len() > self.checked_stacks + STACKS_PER_CHECK {
                 self.names.tidy(&mut self.reader);
                 self.pools.tidy(&self.shared.lock().ledger);
+                self.bound_tables();
             }
         }
+    }
+
+    fn retire_threads(&mut self, ended_before: Nanos) {
+        let retired = self.shared.lock().ledger.retire(ended_before);
+        if !retired.is_empty() {
+            self.tallies.values_mut().for_each(|tally| tally.take_over(&retired));
+        }
+    }
+
+    /// Starts new tables with what is still in use, each time that they have doubled.
+    fn bound_tables(&mut self) {
+        let most = (2 * self.kept_bytes).max(SMALL_TABLES).min(self.budget.stacks());
+        if shed::size_of_all(&self.tables, self.tallies.values()) > most {
+            self.release_jobs(Nanos::MAX);
+            self.pools.forget_stacks();
+            let mut old = mem::take(&mut self.tables);
+            self.tables.info = mem::take(&mut old.info);
+            let mut importer = Importer::new(&old);
+            self.waits.move_stacks(|stack| importer.stack(&mut self.tables, stack));
+            let mut tallies: Vec<_> = self.tallies.values_mut().collect();
+            shed::move_stacks(
+                &mut importer,
+                &mut self.tables,
+                &mut tallies,
+                self.budget.stacks() * 2 / 3,
+            );
+            self.names.move_locations(&importer);
+            self.reader.move_locations(&importer);
+            self.kept_bytes = shed::size_of_all(&self.tables, self.tallies.values());
+        }
+        self.checked_stacks = self.tables.stacks.len();
     }
 
     fn add(&mut self, batch: &Batch) {
@@ -233,12 +295,12 @@ impl Collector {
         let info = Info { unwound_in_kernel, unwound_in_daemon, ..info };
         // These come from the later stages, which were behind the first.
         let live = self.shared.lock();
-        for (id, thread) in threads.iter_mut().enumerate() {
-            let latest = live.ledger.thread(id.into());
+        threads.retain(|id, _| live.ledger.has_row(*id));
+        for (id, thread) in &mut threads {
+            let latest = live.ledger.thread(*id);
             (thread.role, thread.runtime, thread.idle_spin) =
                 (latest.role, latest.runtime.clone(), latest.idle_spin);
-            thread.labels = live.ledger.labels(id.into()).cloned().unwrap_or_default();
-            thread.labels.insert("host".into(), self.host.clone());
+            thread.labels = live.ledger.labels(*id).cloned().unwrap_or_default();
         }
         drop(live);
         let profile = self
@@ -246,10 +308,14 @@ impl Collector {
             .get(&tally)
             .filter(|_| !reply.is_closed())
             .map(|tally| tally.profile(&self.tables, &info, &threads));
-        let _ = reply.send(profile.unwrap_or_default());
+        let mut profile = profile.unwrap_or_default();
+        profile.threads.iter_mut().for_each(|thread| thread.labels.extend(self.labels.clone()));
+        let _ = reply.send(profile);
         match action {
             Action::Read => {}
-            Action::Restart => drop(self.tallies.insert(tally, Tally::new(time, (info, threads)))),
+            Action::Restart => {
+                drop(self.tallies.insert(tally, Tally::new(time, (info, threads), self.budget)))
+            }
             Action::Close => drop(self.tallies.remove(&tally)),
         }
     }

@@ -10,7 +10,9 @@
 mod collect;
 mod names;
 mod phases;
+mod shed;
 mod tally;
+mod targets;
 mod track;
 
 use std::collections::VecDeque;
@@ -24,11 +26,13 @@ use tokio::sync::{Notify, oneshot};
 
 use self::collect::Collector;
 use self::phases::Phases;
+pub use self::targets::Target;
 use self::track::Tracker;
 use crate::capture::{Drain, Extras, Programs, Tables, Waker, Watches};
 use crate::clock::{self, Nanos, SECOND};
-use crate::process::Ledger;
-use crate::profile::{Info, Profile, Thread};
+use crate::limits::Budget;
+use crate::process::{Ledger, Threads};
+use crate::profile::{Info, Labels, Profile};
 use crate::serve::Metrics;
 use crate::unwind::{Batch, Unwinder, Update};
 
@@ -74,7 +78,7 @@ struct Snapshot {
     /// The first stage fills these in.
     time: Nanos,
     info: Info,
-    threads: Vec<Thread>,
+    threads: Threads,
 }
 
 enum Request {
@@ -93,8 +97,11 @@ enum Message<T> {
 
 pub struct Settings {
     pub frequency: u32,
+    pub with_descendants: bool,
     pub extras: Extras,
-    pub metrics: Metrics,
+    pub budget: Budget,
+    /// For every thread.
+    pub labels: Labels,
     /// Those that start with the recording.
     pub tallies: Vec<TallyId>,
 }
@@ -116,26 +123,18 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// `follow` names the targets. It runs once their every event would be seen.
-    pub fn start(
-        settings: Settings,
-        follow: impl FnOnce(&mut Programs) -> Result<()>,
-    ) -> Result<Self> {
+    pub fn start(target: Target, settings: &Settings, metrics: Metrics) -> Result<Self> {
         let mut programs = Programs::load(settings.extras)?;
         let drain = Drain::new(&mut programs)?;
         let unwinder = Unwinder::new(Tables::new(&mut programs)?);
         let watches = Watches::new(&mut programs)?;
-        follow(&mut programs)?;
+        let search = target.follow(&mut programs, settings.with_descendants)?;
 
         let (requests, request_receiver) = mpsc::channel();
         let (updates, update_receiver) = mpsc::channel();
         let (batches, batch_receiver) = mpsc::sync_channel(MAX_BATCHES);
         let backlog = Arc::new(AtomicUsize::new(0));
-        let live = Live {
-            ledger: Ledger::default(),
-            metrics: settings.metrics,
-            phases: Phases::default(),
-        };
+        let live = Live { ledger: Ledger::default(), metrics, phases: Phases::default() };
         let recording = Self {
             shared: Shared(Arc::new(Mutex::new(live))),
             requests,
@@ -143,11 +142,12 @@ impl Recording {
             targets_ended: Arc::default(),
         };
 
-        let collector = Collector::new(recording.shared.clone(), watches, settings.frequency);
-        let mut tracker = Tracker::new(programs, drain, &recording, updates, backlog.clone());
+        let collector = Collector::new(recording.shared.clone(), watches, settings);
+        let mut tracker =
+            Tracker::new(programs, drain, search, &recording, updates, backlog.clone());
         spawn("collect", move || collector.run(&batch_receiver))?;
         spawn("unwind", move || unwind(unwinder, &update_receiver, &batches, &backlog))?;
-        tracker.start_sampling(settings.frequency, settings.extras, &settings.tallies)?;
+        tracker.start_sampling(settings)?;
         spawn("track", move || tracker.run(&request_receiver))?;
         Ok(recording)
     }
@@ -159,6 +159,12 @@ impl Recording {
 
     pub async fn tally(&self, tally: TallyId, action: Action) -> Result<Profile> {
         self.ask(|reply| Request::Snapshot(tally, action, reply)).await
+    }
+
+    /// The same, without the profile.
+    pub fn tell(&self, tally: TallyId, action: Action) {
+        let _ = self.requests.send(Request::Snapshot(tally, action, oneshot::channel().0));
+        self.waker.wake();
     }
 
     pub fn stop(&self) {

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::attribution::{Reader, is_switching};
 use crate::process::{Module, ModuleId};
-use crate::profile::{Binary, KERNEL, LocationId, Profile, SourceLine};
+use crate::profile::{Binary, Importer, KERNEL, LocationId, Profile, SourceLine};
 use crate::symbols::{KernelSymbols, Symbolizer};
 use crate::text::{Name, clean, hex};
 use crate::unwind::{Batch, Frame, Sample, Seen};
@@ -78,6 +78,15 @@ impl Names {
         }
         locations.extend(sample.frames.iter().map(|frame| self.frames[frame]));
         locations
+    }
+
+    /// The frames whose locations were not copied are named again when they are next seen.
+    pub fn move_locations(&mut self, importer: &Importer<'_>) {
+        let keep = |location: &mut LocationId| {
+            importer.copy_of(*location).map(|copy| *location = copy).is_some()
+        };
+        self.frames.retain(|_, location| keep(location));
+        self.kernel_frames.retain(|_, location| keep(location));
     }
 
     pub fn tidy(&mut self, reader: &mut Reader) {

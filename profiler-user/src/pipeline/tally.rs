@@ -2,35 +2,49 @@
 
 use std::mem;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use super::shed::fold_threads;
 use crate::clock::{MILLISECOND, Nanos};
+use crate::limits::Budget;
+use crate::process::Threads;
 use crate::profile::{
-    Importer, Info, MAX_SLOTS, Profile, SampleKey, Samples, State, Thread, Wait, Weight, marker,
+    Importer, Info, MAX_SLOTS, Profile, SampleKey, Samples, State, Thread, ThreadId, Wait, Weight,
+    marker,
 };
 
 const FINEST_SLOT: Nanos = 10 * MILLISECOND;
+/// With its place in the index.
+pub const ENTRY_BYTES: usize = size_of::<(SampleKey, Weight)>() + 24;
+
 /// Past this, times get coarser, as long as that helps.
-const MAX_ENTRIES: usize = 400_000;
+fn max_entries(budget: Budget) -> usize {
+    (budget.stacks() / 4 / ENTRY_BYTES).min(400_000)
+}
 
 pub struct Tally {
     /// Their stacks are in the collector's tables.
-    samples: Samples,
+    pub samples: Samples,
     began: Nanos,
     slot: Nanos,
     most_entries: usize,
     /// How things stood when it began.
-    earlier: (Info, Vec<Thread>),
+    earlier: (Info, Threads),
+    /// Those that the ledger has retired, with their accounts since it began.
+    ended: Threads,
+    budget: Budget,
     resident: Vec<(Nanos, u64)>,
 }
 
 impl Tally {
-    pub fn new(began: Nanos, earlier: (Info, Vec<Thread>)) -> Self {
+    pub fn new(began: Nanos, earlier: (Info, Threads), budget: Budget) -> Self {
         Self {
             samples: Samples::default(),
             began,
             slot: FINEST_SLOT,
-            most_entries: MAX_ENTRIES,
+            most_entries: max_entries(budget),
+            ended: Threads::new(),
+            budget,
             earlier,
             resident: Vec::new(),
         }
@@ -43,9 +57,9 @@ impl Tally {
         }
         *self.samples.entry(SampleKey { slot: (time / self.slot) as u16, ..key }).or_default() +=
             weight;
-        if self.samples.len() > self.most_entries {
+        if self.samples.len() > self.most_entries && self.slot <= time {
             self.coarsen();
-            self.most_entries = MAX_ENTRIES.max(2 * self.samples.len());
+            self.most_entries = max_entries(self.budget).max(2 * self.samples.len());
         }
     }
 
@@ -73,25 +87,63 @@ impl Tally {
 
     fn coarsen(&mut self) {
         self.slot *= 2;
+        self.rekey(|key| SampleKey { slot: key.slot / 2, ..key });
+    }
+
+    pub fn rekey(&mut self, mut change: impl FnMut(SampleKey) -> SampleKey) {
         for (key, weight) in mem::take(&mut self.samples) {
-            *self.samples.entry(SampleKey { slot: key.slot / 2, ..key }).or_default() += weight;
+            *self.samples.entry(change(key)).or_default() += weight;
+        }
+    }
+
+    fn sampled_threads(&self) -> HashSet<ThreadId> {
+        self.samples.keys().map(|key| key.thread).collect()
+    }
+
+    /// The accounts since it began, of those that had not ended before.
+    fn accounts(&self, threads: &Threads) -> Threads {
+        let sampled = self.sampled_threads();
+        let since = |(id, thread): (&ThreadId, &Thread)| {
+            let Some(earlier) = self.earlier.1.get(id) else { return Some((*id, thread.clone())) };
+            let thread = thread.since(earlier);
+            (thread.lifetime > 0 || thread.usage.cpu() > 0 || sampled.contains(id))
+                .then_some((*id, thread))
+        };
+        threads.iter().filter_map(since).collect()
+    }
+
+    pub fn take_over(&mut self, retired: &Threads) {
+        self.ended.extend(self.accounts(retired));
+        self.earlier.1.retain(|id, _| !retired.contains_key(id));
+        let moved = fold_threads(&mut self.ended, self.budget.ended_threads());
+        if !moved.is_empty() {
+            self.rekey(|key| SampleKey {
+                thread: *moved.get(&key.thread).unwrap_or(&key.thread),
+                ..key
+            });
         }
     }
 
     /// `info` and `threads` are those of the whole recording so far, and `tables` has the stacks.
-    pub fn profile(&self, tables: &Profile, info: &Info, threads: &[Thread]) -> Profile {
-        let (earlier_info, earlier_threads) = &self.earlier;
-        let info =
-            Info { slot: self.slot, resident: self.resident.clone(), ..info.since(earlier_info) };
-        let mut profile = Profile { info, ..Profile::default() };
-        let since = |(id, thread): (usize, &Thread)| {
-            earlier_threads.get(id).map_or_else(|| thread.clone(), |earlier| thread.since(earlier))
+    pub fn profile(&self, tables: &Profile, info: &Info, threads: &Threads) -> Profile {
+        let info = Info {
+            slot: self.slot,
+            resident: self.resident.clone(),
+            ..info.since(&self.earlier.0)
         };
-        profile.threads = threads.iter().enumerate().map(since).collect();
+        let mut threads = self.accounts(threads);
+        threads.extend(self.ended.clone());
+        for id in self.sampled_threads() {
+            threads.entry(id).or_default();
+        }
+        let ids: HashMap<_, _> =
+            threads.keys().enumerate().map(|(index, id)| (*id, ThreadId::from(index))).collect();
+        let mut profile =
+            Profile { info, threads: threads.into_values().collect(), ..Profile::default() };
         let mut importer = Importer::new(tables);
         for (key, weight) in &self.samples {
             let stack = importer.stack(&mut profile, key.stack);
-            profile.add_sample(SampleKey { stack, ..*key }, *weight);
+            profile.add_sample(SampleKey { stack, thread: ids[&key.thread], ..*key }, *weight);
         }
         if profile.info.has_waits {
             reconcile_waits(&mut profile);

@@ -10,11 +10,14 @@ use anyhow::Result;
 use profd_common::records::kind;
 use tokio::sync::{Notify, oneshot};
 
+use super::targets::Search;
 use super::{
-    Action, Interval, Live, Message, Recording, Request, Shared, Snapshot, TIDY_INTERVAL, TallyId,
+    Action, Interval, Live, Message, Recording, Request, Settings, Shared, Snapshot, TIDY_INTERVAL,
+    TallyId,
 };
-use crate::capture::{Drain, Event, Extras, Losses, Programs, online_cpus};
+use crate::capture::{Drain, Event, Losses, Programs, online_cpus};
 use crate::clock::{self, MILLISECOND, Nanos, SECOND};
+use crate::limits::Limit;
 use crate::profile::{Info, Profile};
 use crate::unwind::Update;
 
@@ -25,16 +28,17 @@ const REST: Duration = Duration::from_millis(3);
 const SETTLING_TIME: Nanos = 200 * MILLISECOND;
 const SURVEY_INTERVAL: Nanos = 90 * MILLISECOND;
 const INTRODUCTION_TIME: Nanos = 50 * MILLISECOND;
-/// Samples that wait to be unwound may take this much memory.
-const MAX_BACKLOG_BYTES: usize = 128 << 20;
+const HOTPLUG_INTERVAL: Nanos = SECOND;
 
 pub struct Tracker {
     programs: Programs,
     drain: Drain,
+    search: Option<Search>,
     shared: Shared,
     targets_ended: Arc<Notify>,
     updates: Sender<Message<Vec<Update>>>,
     backlog: Arc<AtomicUsize>,
+    max_backlog: usize,
     info: Info,
     began: Nanos,
     ended: Option<Nanos>,
@@ -46,6 +50,7 @@ impl Tracker {
     pub fn new(
         programs: Programs,
         drain: Drain,
+        search: Option<Search>,
         recording: &Recording,
         updates: Sender<Message<Vec<Update>>>,
         backlog: Arc<AtomicUsize>,
@@ -55,10 +60,12 @@ impl Tracker {
         Self {
             programs,
             drain,
+            search,
             shared,
             targets_ended,
             updates,
             backlog,
+            max_backlog: 0,
             info,
             began: 0,
             ended: None,
@@ -69,10 +76,10 @@ impl Tracker {
 
     pub fn start_sampling(
         &mut self,
-        frequency: u32,
-        extras: Extras,
-        tallies: &[TallyId],
+        Settings { frequency, extras, tallies, budget, .. }: &Settings,
     ) -> Result<()> {
+        let frequency = *frequency;
+        self.max_backlog = budget.backlog();
         self.introduce_targets()?;
         self.programs.start_sampling(SECOND / u64::from(frequency))?;
         self.began = clock::now();
@@ -118,11 +125,24 @@ impl Tracker {
 
     pub fn run(mut self, requests: &Receiver<Request>) {
         let (mut tidy, mut survey) = (Interval::new(TIDY_INTERVAL), Interval::new(SURVEY_INTERVAL));
-        let mut heed_mappings = true;
+        let (mut hotplug, mut heed_mappings) = (Interval::new(HOTPLUG_INTERVAL), true);
         while self.ended.is_none() {
-            self.drain.wait(DRAIN_INTERVAL, heed_mappings);
+            let is_searching = self.search.as_ref().is_some_and(|search| search.is_wanted);
+            self.drain.wait(
+                if is_searching { DRAIN_INTERVAL / 10 } else { DRAIN_INTERVAL },
+                heed_mappings,
+            );
             // On a busy machine, the mappings of other processes must not keep the daemon awake.
             heed_mappings = !self.pass(Vec::new());
+            if let Err(error) = self.search_for_targets() {
+                tracing::debug!("cannot look for new targets: {error:#}");
+            }
+            if hotplug.is_due()
+                && self.programs.misses_a_cpu()
+                && let Err(error) = self.follow_cpus()
+            {
+                tracing::debug!("cannot follow the CPUs yet: {error:#}");
+            }
             if survey.is_due() {
                 self.survey();
             }
@@ -142,6 +162,28 @@ impl Tracker {
         for request in requests {
             self.serve(request);
         }
+    }
+
+    fn search_for_targets(&mut self) -> Result<()> {
+        let Some(search) = self.search.as_mut() else { return Ok(()) };
+        if search.is_due() {
+            let changes = search.run(&mut self.programs)?;
+            if !changes.added.is_empty() || !changes.dismissed.is_empty() {
+                self.sweep();
+                let mut live = self.shared.lock();
+                changes.dismissed.iter().for_each(|pid| live.ledger.dismiss(*pid));
+                self.send(live.ledger.take_changes().map(Update::Process).collect());
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_cpus(&mut self) -> Result<()> {
+        self.drain.renew_sidebands()?;
+        self.programs.renew_timers(SECOND / u64::from(self.info.frequency))?;
+        self.info.cpus = online_cpus()?.len() as u32;
+        self.send(vec![Update::MappingsLost]);
+        Ok(())
     }
 
     fn serve(&mut self, request: Request) {
@@ -223,15 +265,11 @@ impl Tracker {
             Err(error) => tracing::warn!("{error:#}; the threads' accounts are behind"),
         }
         if let Ok(losses) = self.programs.losses() {
-            if losses.processes > 0 && self.losses.processes == 0 {
-                tracing::warn!(
-                    "the targets have too many processes, so some are not followed: name fewer"
-                );
+            if losses.processes > self.losses.processes {
+                Limit::Processes.reach();
             }
-            if losses.task_records > 0 && self.losses.task_records == 0 {
-                tracing::warn!(
-                    "profd fell behind, and the accounts miss some threads that ended meanwhile"
-                );
+            if losses.task_records > self.losses.task_records {
+                Limit::Accounts.reach();
             }
             let new = losses.samples - std::mem::replace(&mut self.losses, losses).samples;
             self.count_lost("buffer_full", new);
@@ -243,7 +281,7 @@ impl Tracker {
     fn pass(&mut self, accounts: Vec<Event>) -> bool {
         self.programs.flush_log();
         let (events, until) = self.drain.read(accounts);
-        let has_room = self.backlog.load(Ordering::Relaxed) < MAX_BACKLOG_BYTES;
+        let has_room = self.backlog.load(Ordering::Relaxed) < self.max_backlog;
         let (mut updates, mut dropped, mut foreign, mut has_accounts) =
             (Vec::new(), 0, false, false);
 
@@ -272,7 +310,13 @@ impl Tracker {
                     Some(Update::Sample(process, thread, sample))
                 }
                 Event::Code(record) => Some(Update::Code(record)),
-                Event::Exec { pid, .. } => ledger.process(pid).map(Update::Exec),
+                Event::Exec { pid, .. } => {
+                    if let Some(search) = &mut self.search {
+                        // The pid is 0 outside this PID namespace.
+                        search.is_wanted |= pid != 0 && ledger.process(pid).is_none();
+                    }
+                    ledger.process(pid).map(Update::Exec)
+                }
                 Event::Mapped { pid, region, .. } => {
                     foreign |= ledger.process(pid).is_none();
                     ledger.process(pid).map(|process| Update::Mapped(process, region))
@@ -281,7 +325,7 @@ impl Tracker {
             };
             updates.extend(ledger.take_changes().map(Update::Process).chain(update));
         }
-        if has_accounts && !ledger.has_live_threads() {
+        if has_accounts && self.search.is_none() && !ledger.has_live_threads() {
             self.targets_ended.notify_one();
         }
         drop(live);

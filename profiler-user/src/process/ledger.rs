@@ -1,13 +1,18 @@
 //! The threads of a recording, and the scheduler's account of each.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
 use foldhash::HashMap;
 use profd_common::records::{Counters, TaskId, TaskRecord, kind};
 
 use super::usage::Meter;
-use crate::clock::{MILLISECOND, Nanos};
+use crate::clock::{MILLISECOND, Nanos, SECOND};
 use crate::profile::{Labels, Role, Thread, ThreadId, Usage};
 use crate::text::{Name, clean, until_nul};
 
+/// An older thread that turns up has only now become a target, so its past is not counted.
+const NEWBORN: Nanos = 2 * SECOND;
 /// A thread that has worked this long before an exec keeps a row under its old name.
 const OWN_ROW_BEFORE_EXEC: Nanos = 20 * MILLISECOND;
 
@@ -29,21 +34,31 @@ pub enum ProcessChange {
     Gone(ProcessId),
 }
 
+pub type Threads = BTreeMap<ThreadId, Thread>;
+
 #[derive(Default)]
 pub struct Ledger {
     begin: Nanos,
     end: Option<Nanos>,
-    rows: Vec<Row>,
+    rows: HashMap<ThreadId, Row>,
     tasks: HashMap<TaskId, Task>,
     /// The latest process with each pid.
     pids: HashMap<u32, ProcessId>,
-    task_counts: HashMap<ProcessId, usize>,
-    resident: HashMap<ProcessId, u64>,
-    labels: HashMap<ProcessId, Labels>,
-    /// A child has its parent's labels until it runs another program.
-    parents: HashMap<ProcessId, ProcessId>,
+    processes: HashMap<ProcessId, Process>,
+    rows_seen: u32,
     processes_seen: u64,
     changes: Vec<ProcessChange>,
+}
+
+/// It stays as long as it has rows.
+#[derive(Default)]
+struct Process {
+    tasks: BTreeMap<ThreadId, TaskId>,
+    rows: usize,
+    resident: u64,
+    /// A child has its parent's labels until it runs another program.
+    labels: Option<Labels>,
+    parent: Option<ProcessId>,
 }
 
 struct Row {
@@ -95,25 +110,26 @@ impl Ledger {
             self.remove(record.task);
             if record.tid == record.pid {
                 let parent = self.tasks.get(&record.creator).map(|creator| creator.process);
-                let process = self.add_process(record.pid);
-                self.parents.extend(parent.map(|parent| (process, parent)));
+                let process = self.add_process(record.pid, parent);
                 self.changes.push(ProcessChange::Forked { process, pid: record.pid, parent });
             }
         }
         self.identify(record.task, record.pid, record.time);
         let creator = self.tasks.get(&record.creator).map(|creator| creator.row);
         let task = self.tasks.get_mut(&record.task)?;
-        let row = &mut self.rows[task.row.0 as usize];
+        let (row, process) =
+            (self.rows.get_mut(&task.row)?, self.processes.get_mut(&task.process)?);
 
         row.creator = row.creator.or(creator);
         if record.exiting == 0 || record.tid == record.pid {
-            self.resident
-                .insert(task.process, if record.exiting == 0 { record.resident } else { 0 });
+            process.resident = if record.exiting == 0 { record.resident } else { 0 };
         }
 
         let meter = task.meter.get_or_insert_with(|| {
-            row.started = record.start_time.max(self.begin);
-            Meter::starting_at(if record.start_time >= self.begin {
+            let is_late = record.kind == kind::SEEN
+                && record.time > record.start_time.max(self.begin) + NEWBORN;
+            row.started = if is_late { record.time } else { record.start_time.max(self.begin) };
+            Meter::starting_at(if row.started == record.start_time {
                 Counters::default()
             } else {
                 record.counters
@@ -127,15 +143,19 @@ impl Ledger {
             row.ended.get_or_insert(record.time);
         }
 
+        let mut current = charged;
         if record.kind == kind::EXECUTED && row.thread.usage.cpu() >= OWN_ROW_BEFORE_EXEC {
             row.ended = Some(record.time);
-            task.row = push_row(&mut self.rows, task.process, record.pid, record.time);
+            process.tasks.remove(&charged);
+            let id = task.process;
+            current = self.add_row(id, record.task, record.pid, record.time);
+            self.tasks.get_mut(&record.task)?.row = current;
         }
         // Once a thread is reaped it has no id, and its leader may be gone.
         if record.kind == kind::FREED {
             self.remove(record.task);
         } else {
-            describe(&mut self.rows[task.row.0 as usize].thread, record);
+            describe(&mut self.rows.get_mut(&current)?.thread, record);
         }
         Some((charged, usage))
     }
@@ -143,44 +163,96 @@ impl Ledger {
     /// The thread and process of a task, which are entered if they are new.
     pub fn identify(&mut self, id: TaskId, pid: u32, time: Nanos) -> (ThreadId, ProcessId) {
         if let Some(task) = self.tasks.get_mut(&id)
-            && self.rows[task.row.0 as usize].thread.pid == pid
+            && self.rows[&task.row].thread.pid == pid
         {
             task.last_heard = time;
             return (task.row, task.process);
         }
         self.remove(id);
         let process = self.process(pid).unwrap_or_else(|| {
-            let process = self.add_process(pid);
+            let process = self.add_process(pid, None);
             self.changes.push(ProcessChange::Found { process, pid });
             process
         });
-        *self.task_counts.entry(process).or_default() += 1;
-        let row = push_row(&mut self.rows, process, pid, time);
+        let row = self.add_row(process, id, pid, time);
         self.tasks
             .insert(id, Task { row, process, meter: None, last_heard: time, unsettled: false });
         (row, process)
     }
 
-    fn add_process(&mut self, pid: u32) -> ProcessId {
+    fn add_process(&mut self, pid: u32, parent: Option<ProcessId>) -> ProcessId {
         self.processes_seen += 1;
-        self.pids.insert(pid, ProcessId(self.processes_seen));
-        ProcessId(self.processes_seen)
+        let id = ProcessId(self.processes_seen);
+        self.pids.insert(pid, id);
+        self.processes.insert(id, Process { parent, ..Process::default() });
+        id
     }
 
-    fn remove(&mut self, id: TaskId) {
-        let Some(task) = self.tasks.remove(&id) else { return };
-        let row = &mut self.rows[task.row.0 as usize];
+    fn add_row(&mut self, process: ProcessId, task: TaskId, pid: u32, started: Nanos) -> ThreadId {
+        while self.rows.contains_key(&ThreadId(self.rows_seen)) {
+            self.rows_seen = self.rows_seen.wrapping_add(1);
+        }
+        let (id, thread) = (ThreadId(self.rows_seen), Thread { pid, ..Thread::default() });
+        self.rows_seen = self.rows_seen.wrapping_add(1);
+        self.rows.insert(id, Row { thread, process, started, ended: None, creator: None });
+        let process = self.processes.entry(process).or_default();
+        process.rows += 1;
+        process.tasks.insert(id, task);
+        id
+    }
+
+    fn remove(&mut self, id: TaskId) -> Option<()> {
+        let task = self.tasks.remove(&id)?;
+        let (row, process) =
+            (self.rows.get_mut(&task.row)?, self.processes.get_mut(&task.process)?);
         row.ended.get_or_insert(task.last_heard);
-        let count = self.task_counts.entry(task.process).or_insert(1);
-        *count -= 1;
-        if *count == 0 {
-            self.task_counts.remove(&task.process);
-            self.resident.remove(&task.process);
+        process.tasks.remove(&task.row);
+        if process.tasks.is_empty() {
+            process.resident = 0;
             if self.pids.get(&row.thread.pid) == Some(&task.process) {
                 self.pids.remove(&row.thread.pid);
             }
             self.changes.push(ProcessChange::Gone(task.process));
         }
+        Some(())
+    }
+
+    /// The process is no target any more.
+    pub fn dismiss(&mut self, pid: u32) {
+        let process = self.process(pid).and_then(|process| self.processes.get(&process));
+        for task in process.map(|process| process.tasks.clone()).unwrap_or_default().into_values() {
+            self.remove(task);
+        }
+    }
+
+    /// Gives up the threads that ended before `time`, with their final accounts.
+    pub fn retire(&mut self, time: Nanos) -> Threads {
+        let is_due = |(id, row): &(&ThreadId, &Row)| {
+            row.ended.is_some_and(|ended| ended < time)
+                && !self.processes[&row.process].tasks.contains_key(id)
+        };
+        let retired: Threads = self
+            .rows
+            .iter()
+            .filter(is_due)
+            .map(|(id, row)| (*id, self.account(*id, row, Nanos::MAX)))
+            .collect();
+        if !retired.is_empty() {
+            for row in retired.keys().filter_map(|id| self.rows.remove(id)) {
+                self.processes.entry(row.process).and_modify(|process| process.rows -= 1);
+            }
+            let heirs = self
+                .processes
+                .iter()
+                .filter(|(_, process)| process.labels.is_none() && process.rows > 0);
+            let inherited: Vec<_> =
+                heirs.map(|(id, _)| (*id, self.labels_of(*id).cloned())).collect();
+            for (id, labels) in inherited {
+                self.processes.entry(id).and_modify(|process| process.labels = labels);
+            }
+            self.processes.retain(|_, process| process.rows > 0);
+        }
+        retired
     }
 
     /// Drops the tasks that no listing has shown for long: their last records were lost.
@@ -205,25 +277,28 @@ impl Ledger {
     }
 
     pub fn has_live_threads(&self) -> bool {
-        self.tasks.values().any(|task| self.rows[task.row.0 as usize].ended.is_none())
+        self.tasks.values().any(|task| !self.has_ended(task.row))
     }
 
     pub fn has_unsettled_threads(&self) -> bool {
         self.tasks.values().any(|task| task.unsettled)
     }
 
+    /// Its labels and lifetime are not filled in.
     pub fn thread(&self, id: ThreadId) -> &Thread {
-        &self.rows[id.0 as usize].thread
+        static RETIRED: LazyLock<Thread> = LazyLock::new(Thread::default);
+        self.rows.get(&id).map_or(&RETIRED, |row| &row.thread)
     }
 
     pub fn creator(&self, id: ThreadId) -> Option<ThreadId> {
-        self.rows[id.0 as usize].creator
+        self.rows.get(&id)?.creator
     }
 
     /// Every thread is a plain worker until its stacks show more.
     pub fn set_role(&mut self, id: ThreadId, role: Role, runtime: Option<&str>) {
-        let thread = &mut self.rows[id.0 as usize].thread;
-        if thread.role == Role::Other || thread.role != Role::Main && role != Role::Worker {
+        let Some(Row { thread, .. }) = self.rows.get_mut(&id) else { return };
+        let is_settled = matches!(thread.role, Role::Main | Role::Kernel);
+        if thread.role == Role::Other || !is_settled && role != Role::Worker {
             thread.role = role;
         }
         if thread.runtime.is_none() {
@@ -232,66 +307,63 @@ impl Ledger {
     }
 
     pub fn set_labels(&mut self, process: ProcessId, labels: Labels) {
-        self.labels.insert(process, labels);
+        self.processes.entry(process).and_modify(|process| process.labels = Some(labels));
     }
 
     pub fn labels(&self, id: ThreadId) -> Option<&Labels> {
-        let mut line = std::iter::successors(Some(&self.rows[id.0 as usize].process), |child| {
-            self.parents.get(child)
+        self.labels_of(self.rows.get(&id)?.process)
+    }
+
+    pub fn labels_of(&self, process: ProcessId) -> Option<&Labels> {
+        let mut line = std::iter::successors(self.processes.get(&process), |child| {
+            self.processes.get(&child.parent?)
         });
-        line.find_map(|process| self.labels.get(process))
+        line.find_map(|process| process.labels.as_ref())
     }
 
     /// Of all processes, as of their last accounts.
     pub fn resident_bytes(&self) -> u64 {
-        self.resident.values().sum()
+        self.processes.values().map(|process| process.resident).sum()
     }
 
     pub fn add_idle_spin(&mut self, id: ThreadId, time: Nanos) {
-        self.rows[id.0 as usize].thread.idle_spin += time;
+        self.rows.entry(id).and_modify(|row| row.thread.idle_spin += time);
+    }
+
+    pub fn has_row(&self, id: ThreadId) -> bool {
+        self.rows.contains_key(&id)
     }
 
     pub fn has_ended(&self, id: ThreadId) -> bool {
-        self.rows[id.0 as usize].ended.is_some()
+        self.rows.get(&id).is_none_or(|row| row.ended.is_some())
     }
 
     pub fn is_alive(&self, process: ProcessId) -> bool {
-        self.task_counts.contains_key(&process)
+        self.processes.get(&process).is_some_and(|process| !process.tasks.is_empty())
     }
 
     /// The threads of a process that began before `time` and have not ended, oldest first.
     pub fn threads_of(&self, process: ProcessId, time: Nanos) -> Vec<(ThreadId, TaskId)> {
         let is_due =
             |row: &Row| row.ended.is_none() && (row.started <= time || row.creator.is_none());
-        let tasks = self
-            .tasks
-            .iter()
-            .filter(|(_, task)| task.process == process && is_due(&self.rows[task.row.0 as usize]));
-        let mut threads: Vec<_> = tasks.map(|(id, task)| (task.row, *id)).collect();
-        threads.sort_by_key(|(thread, _)| *thread);
-        threads
+        let tasks = self.processes.get(&process).into_iter().flat_map(|process| &process.tasks);
+        tasks.filter(|(id, _)| is_due(&self.rows[id])).map(|(id, task)| (*id, *task)).collect()
     }
 
-    /// Every thread that there has been, by [`ThreadId`].
-    pub fn threads(&self, now: Nanos) -> Vec<Thread> {
+    /// Every thread that has not been retired.
+    pub fn threads(&self, now: Nanos) -> Threads {
+        self.rows.iter().map(|(id, row)| (*id, self.account(*id, row, now))).collect()
+    }
+
+    fn account(&self, id: ThreadId, row: &Row, now: Nanos) -> Thread {
         let now = self.end.unwrap_or(now);
-        let lifetime = |row: &Row| row.ended.unwrap_or(now).min(now).saturating_sub(row.started);
-        self.rows
-            .iter()
-            .map(|row| Thread { lifetime: lifetime(row), ..row.thread.clone() })
-            .collect()
+        let lifetime = row.ended.unwrap_or(now).min(now).saturating_sub(row.started);
+        Thread {
+            lifetime,
+            labels: self.labels(id).cloned().unwrap_or_default(),
+            ..row.thread.clone()
+        }
     }
-}
-
-fn push_row(rows: &mut Vec<Row>, process: ProcessId, pid: u32, started: Nanos) -> ThreadId {
-    rows.push(Row {
-        thread: Thread { pid, ..Thread::default() },
-        process,
-        started,
-        ended: None,
-        creator: None,
-    });
-    ThreadId(rows.len() as u32 - 1)
 }
 
 fn describe(thread: &mut Thread, record: &TaskRecord) {
@@ -306,7 +378,9 @@ fn describe(thread: &mut Thread, record: &TaskRecord) {
     if record.tid != 0 {
         thread.tid = record.tid;
     }
-    if thread.tid == thread.pid {
+    if record.is_kernel_thread != 0 {
+        thread.role = Role::Kernel;
+    } else if thread.tid == thread.pid {
         thread.role = Role::Main;
     }
 }

@@ -1,5 +1,7 @@
 //! Moves samples from one profile into another.
 
+use std::borrow::Borrow;
+
 use foldhash::HashMap;
 
 use super::{Info, Line, Location, LocationId, MAX_SLOTS, Profile, SampleKey, StackId, ThreadId};
@@ -25,6 +27,21 @@ impl<'a> Importer<'a> {
         *self.stacks.entry(stack).or_insert(into.stacks.add(locations))
     }
 
+    /// The innermost location of a stack. Unless `may_add`, only if it has been copied already.
+    pub fn leaf(
+        &mut self,
+        into: &mut Profile,
+        stack: StackId,
+        may_add: bool,
+    ) -> Option<LocationId> {
+        let leaf = *self.from.stacks[stack].first()?;
+        if may_add { Some(self.location(into, leaf)) } else { self.copy_of(leaf) }
+    }
+
+    pub fn copy_of(&self, location: LocationId) -> Option<LocationId> {
+        self.locations.get(&location).copied()
+    }
+
     fn location(&mut self, into: &mut Profile, id: LocationId) -> LocationId {
         let from = self.from;
         *self.locations.entry(id).or_insert_with(|| {
@@ -42,7 +59,8 @@ impl<'a> Importer<'a> {
 }
 
 /// One profile of all. Threads with the same ids and names become one.
-pub fn merge(profiles: &[Profile]) -> Profile {
+pub fn merge(profiles: &[impl Borrow<Profile>]) -> Profile {
+    let profiles: Vec<&Profile> = profiles.iter().map(Borrow::borrow).collect();
     let mut merged = Profile {
         info: Info::merge(profiles.iter().map(|profile| &profile.info).collect()),
         ..Profile::default()
@@ -57,9 +75,7 @@ pub fn merge(profiles: &[Profile]) -> Profile {
             match merged.threads.get_mut(usize::from(id)) {
                 None => merged.threads.push(thread.clone()),
                 Some(same) => {
-                    same.usage += thread.usage;
-                    same.lifetime = same.lifetime.saturating_add(thread.lifetime);
-                    same.idle_spin = same.idle_spin.saturating_add(thread.idle_spin);
+                    same.add(thread);
                     same.role = same.role.min(thread.role);
                 }
             }
@@ -83,4 +99,39 @@ pub fn merge(profiles: &[Profile]) -> Profile {
         }
     }
     merged
+}
+
+/// Merges any number of profiles, in order of time, while it holds few of them.
+#[derive(Default)]
+pub struct Merger {
+    /// The first may be a merged one.
+    parts: Vec<Profile>,
+}
+
+impl Merger {
+    pub fn add(&mut self, profile: Profile) {
+        /// With fewer, overlapping times are still told apart exactly.
+        const FEW: usize = 64;
+        self.parts.push(profile);
+        // Only once the rest outweigh the first, so that the time stays in proportion.
+        let rest = || {
+            self.parts[1..]
+                .iter()
+                .map(|part| part.samples.len() + part.threads.len())
+                .sum::<usize>()
+        };
+        if self.parts.len().is_multiple_of(FEW)
+            && rest() >= self.parts[0].samples.len() + self.parts[0].threads.len()
+        {
+            self.parts = vec![merge(&self.parts)];
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub fn finish(self) -> Profile {
+        merge(&self.parts)
+    }
 }

@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 
 pub use self::info::{Info, MAX_SLOTS, Phase, Throttling};
 pub use self::labels::{Activity, Integrity, Label, Measure, Role, State, Wait};
-pub use self::merge::{Importer, merge};
+pub use self::merge::{Importer, Merger, merge};
 pub use self::table::{BinaryId, FunctionId, LocationId, StackId, Table, ThreadId};
 pub use self::thread::{Labels, Thread, Usage};
 use crate::clock::Nanos;
@@ -30,6 +30,8 @@ pub mod marker {
     pub const UNATTRIBUTED: &str = "[unattributed]";
     /// The stack of time that the kernel counted and no sample explains.
     pub const NO_STACK: &str = "[no stack]";
+    /// At the root, in place of callers that were given up to stay within the memory limit.
+    pub const SHED: &str = "[shed]";
     /// The rest are only in views. Each stands for frames that were folded away.
     pub const DISPATCH: &str = "[dynamic dispatch]";
     pub const SCHEDULER: &str = "[scheduler]";

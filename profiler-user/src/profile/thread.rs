@@ -56,6 +56,13 @@ impl Thread {
         self.lifetime.saturating_sub(self.usage.cpu()).saturating_sub(self.usage.runnable)
     }
 
+    /// Adds another's account to its own.
+    pub fn add(&mut self, other: &Self) {
+        self.usage += other.usage;
+        self.lifetime = self.lifetime.saturating_add(other.lifetime);
+        self.idle_spin = self.idle_spin.saturating_add(other.idle_spin);
+    }
+
     /// The account of the time after `earlier` was taken.
     pub fn since(&self, earlier: &Self) -> Self {
         let usage = Usage {

@@ -38,13 +38,17 @@ pub fn listen() -> io::Result<UnixListener> {
     UnixListener::bind(format!("\0{PREFIX}{}-{:x}", process::id(), clock::now()))
 }
 
-pub async fn serve(listener: UnixListener, recording: Recording) {
+/// A recording of the whole machine `is_shared`, so only root may divide it into phases.
+pub async fn serve(listener: UnixListener, recording: Recording, is_shared: bool) {
     let places = Arc::new(Semaphore::new(MAX_CLIENTS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(TIMEOUT / 20).await;
             continue;
         };
+        if is_shared && !stream.peer_cred().is_ok_and(|peer| peer.uid() == 0) {
+            continue;
+        }
         let recording = recording.clone();
         tokio::spawn(async move {
             let _ = tokio::time::timeout(TIMEOUT, answer(stream, &recording)).await;

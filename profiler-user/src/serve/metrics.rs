@@ -8,6 +8,8 @@ use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricT
 
 use super::series::Series;
 use crate::clock::{Nanos, seconds};
+use crate::limits::Limit;
+use crate::process::Ledger;
 use crate::profile::{Activity, Function, Integrity, Label, Role, SampleKey, Thread, Usage, Wait};
 use crate::text::Name;
 
@@ -95,9 +97,9 @@ impl Metrics {
         self.roles.retain(|_, (_, seen)| seconds(now.saturating_sub(*seen)) < 30.0);
     }
 
-    pub fn collect(&mut self) -> Vec<MetricFamily> {
+    pub fn collect(&mut self, ledger: &Ledger) -> Vec<MetricFamily> {
         let mut families = Vec::from(self.collect_threads());
-        families.extend(self.collect_processes());
+        families.extend(self.collect_processes(ledger));
         let counts = |name, help, label, counts: &BTreeMap<&str, u64>| {
             let mut family = Family::counter(name, help);
             for (value, count) in counts {
@@ -132,6 +134,12 @@ impl Metrics {
                 "Samples, by where the walk ended.",
                 "by",
                 &self.unwound,
+            ),
+            counts(
+                "profd_limit_reached_total",
+                "How often a bound on detail was reached.",
+                "limit",
+                &Limit::counts().collect(),
             ),
             build,
         ]);
@@ -171,7 +179,12 @@ impl Metrics {
         [cpu, runnable, info]
     }
 
-    fn collect_processes(&mut self) -> [Family; 4] {
+    fn collect_processes(&mut self, ledger: &Ledger) -> [Family; 5] {
+        let mut info = Family::gauge(
+            "profd_process_info",
+            "Always 1; the labels say what a process is part of.",
+        );
+        let mut parts = BTreeMap::new();
         let mut cpu = Family::counter(
             "profd_process_cpu_seconds_total",
             "CPU time of a process, with its ended threads.",
@@ -180,6 +193,13 @@ impl Metrics {
             let [pid, process] =
                 &key.map_or_else(other, |(pid, process)| [pid.to_string(), process.to_string()]);
             cpu.add(&[("pid", pid), ("process", process)], seconds(time));
+            parts.extend(key.and_then(|(pid, _)| {
+                Some((pid.to_string(), ledger.labels_of(ledger.process(*pid)?)?))
+            }));
+        }
+        for (pid, labels) in parts.iter().filter(|(_, labels)| !labels.is_empty()) {
+            let labels = labels.iter().map(|(name, value)| (&**name, &**value));
+            info.add(&[("pid", &**pid)].into_iter().chain(labels).collect::<Vec<_>>(), 1.0);
         }
 
         let mut activities = Family::counter(
@@ -209,7 +229,7 @@ impl Metrics {
                 seconds(time),
             );
         }
-        [cpu, activities, waits, functions]
+        [cpu, info, activities, waits, functions]
     }
 }
 
@@ -222,7 +242,7 @@ fn other<const N: usize>() -> [String; N] {
     [OTHER; N].map(str::to_owned)
 }
 
-pub(super) struct Family(pub MetricFamily);
+pub struct Family(pub MetricFamily);
 
 impl Family {
     pub fn counter(name: &str, help: &str) -> Self {

@@ -1,9 +1,11 @@
 //! The HTTP server.
 
+mod access;
 pub mod marks;
 mod metrics;
 mod own_process;
 mod series;
+mod stacks;
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,13 +15,16 @@ use anyhow::{Context as _, Result};
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
 
-pub use self::metrics::Metrics;
-use crate::pipeline::Recording;
+pub use self::access::{Access, random_token, read_secret};
+pub use self::metrics::{Family, Metrics};
+use crate::pipeline::{Live, Recording};
+use crate::sinks::{self, History};
 
 const DEFAULT_PORT: u16 = 9747;
 /// After this, a scrape is answered with the accounts as they stand.
@@ -43,9 +48,11 @@ pub async fn listen(address: Option<SocketAddr>) -> Result<TcpListener> {
     listener.context("cannot listen on the loopback address: use --listen or --no-listen")
 }
 
-pub async fn serve(listener: TcpListener, recording: Recording) {
+pub async fn serve(listener: TcpListener, recording: Recording, history: History, access: Access) {
+    let guarded = stacks::routes(recording.clone(), history)
+        .route_layer(from_fn_with_state(access, access::guard));
     let routes = Router::new().route("/metrics", get(metrics)).route("/healthz", get(health));
-    if let Err(error) = axum::serve(listener, routes.with_state(recording)).await {
+    if let Err(error) = axum::serve(listener, routes.with_state(recording).merge(guarded)).await {
         tracing::warn!("the HTTP server has stopped: {error}");
     }
 }
@@ -64,7 +71,11 @@ async fn health(State(recording): State<Recording>) -> (StatusCode, &'static str
 
 async fn metrics(State(recording): State<Recording>) -> Response {
     is_fresh(&recording).await;
-    let mut families = recording.shared.lock().metrics.collect();
+    let mut families = {
+        let Live { metrics, ledger, .. } = &mut *recording.shared.lock();
+        metrics.collect(ledger)
+    };
+    families.extend(sinks::metrics().map(|family| family.0));
     families.extend(own_process::collect());
     families.retain(|family| !family.get_metric().is_empty());
     match TextEncoder::new().encode_to_string(&families) {

@@ -9,18 +9,32 @@ const MAX_CHANGES: usize = 40;
 /// The largest of the differences that say nothing.
 const MAX_NOISE: usize = 5;
 
-pub fn difference(comparison: &Comparison, width: usize) -> String {
-    let measure = comparison.measure;
-    let verdict = |change: &Change| match (change.verdict(), measure) {
+fn verdict(change: &Change, measure: Measure) -> &'static str {
+    match (change.verdict(), measure) {
         (Verdict::Noise, _) => "within noise",
         (Verdict::Slower, Measure::Memory) => "more",
         (Verdict::Faster, Measure::Memory) => "less",
         (Verdict::Slower, _) => "slower",
         (Verdict::Faster, _) => "faster",
-    };
-    let percent = |change: &Change| {
-        if change.before == 0 { "new".to_owned() } else { format!("{:+.0}%", change.percent()) }
-    };
+    }
+}
+
+fn percent(change: &Change) -> String {
+    if change.before == 0 { "new".to_owned() } else { format!("{:+.0}%", change.percent()) }
+}
+
+pub fn describe_change(change: &Change, measure: Measure) -> String {
+    let [before, after] =
+        [change.before, change.after].map(|value| amount_with_unit(measure, value));
+    format!("went from {before} to {after} ({}, {}).", percent(change), verdict(change, measure))
+}
+
+pub fn total_change(Comparison { measure, total, .. }: &Comparison) -> String {
+    format!("The {} {}", measure_name(*measure), describe_change(total, *measure))
+}
+
+pub fn difference(comparison: &Comparison, width: usize) -> String {
+    let measure = comparison.measure;
     let clear = comparison
         .functions
         .iter()
@@ -39,19 +53,15 @@ pub fn difference(comparison: &Comparison, width: usize) -> String {
             amount(measure, change.after),
             format!("{sign}{}", amount(measure, change.size())),
             percent(change),
-            verdict(change).to_owned(),
+            verdict(change, measure).to_owned(),
             if std::ptr::eq(change, &raw const function.own) { "self" } else { "total" }.to_owned(),
             function.name.to_string(),
         ]);
     }
-    let total = &comparison.total;
-    let [before, after] = [total.before, total.after].map(|value| amount_with_unit(measure, value));
     let first = format!(">BEFORE {}", unit(measure));
     format!(
-        "The {} went from {before} to {after} ({}, {}).\n\n{}",
-        measure_name(measure),
-        percent(total),
-        verdict(total),
+        "{}\n\n{}",
+        total_change(comparison),
         table(&[&first, ">AFTER", ">CHANGE", ">", "", "OF", "FUNCTION"], &rows, width)
     )
 }

@@ -2,6 +2,7 @@
 
 mod columns;
 mod difference;
+pub mod live;
 mod parts;
 mod summary;
 mod threads;
@@ -10,8 +11,8 @@ mod views;
 use std::io::{self, Write as _};
 use std::os::fd::AsFd;
 
-pub use difference::difference;
-pub use summary::{progress, summary};
+pub use difference::{describe_change, difference, total_change};
+pub use summary::{coverage, progress, subject, summary, totals};
 pub use views::{View, render};
 
 use crate::profile::Measure;
@@ -81,4 +82,9 @@ pub fn measure_name(measure: Measure) -> &'static str {
         Measure::Wall => "wall time",
         Measure::Memory => "memory made resident",
     }
+}
+
+/// A bar as high as a share from 0 to 1.
+fn bar_of(share: f64) -> char {
+    ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(7.0 * share.min(1.0)).round() as usize]
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::columns::table;
 use super::threads::largest_shares;
-use super::{amount, amount_with_unit, percent, seconds};
+use super::{amount, amount_with_unit, bar_of, percent, seconds};
 use crate::analysis::{Places, ProcessTimes, phase_times, process_times};
 use crate::clock::share;
 use crate::profile::{Function, Label as _, Measure, Profile, State, Wait};
@@ -93,13 +93,10 @@ pub fn waits(profile: &Profile, most: usize, width: usize) -> Option<String> {
 }
 
 pub fn memory(profile: &Profile, most: usize, width: usize) -> Option<String> {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let sizes: Vec<_> =
         profile.info.resident.iter().map(|(_, bytes)| *bytes).filter(|bytes| *bytes > 0).collect();
     let peak = sizes.iter().copied().max().unwrap_or(0);
-    let bar = |part: &[u64]| {
-        BARS[(7.0 * share(part.iter().copied().max().unwrap_or(0), peak)).round() as usize]
-    };
+    let bar = |part: &[u64]| bar_of(share(part.iter().copied().max().unwrap_or(0), peak));
     let course = sizes.first().zip(sizes.last()).map(|(first, last)| {
         let [first, peak, last] =
             [*first, peak, *last].map(|bytes| amount_with_unit(Measure::Memory, bytes));

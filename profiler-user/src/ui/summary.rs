@@ -25,7 +25,7 @@ pub fn summary(profile: &Profile, width: usize) -> String {
     let findings: String = findings(profile).iter().map(describe).collect();
     let mut parts = Vec::from_iter(Some(findings).filter(|text| !text.is_empty()));
     parts.extend([
-        prose(&headline(profile)),
+        prose(&format!("{}: {}", subject(profile), totals(profile))),
         thread_table(thread_times(profile), THREAD_ROWS, width),
     ]);
     parts.extend(super::parts::processes(profile, THREAD_ROWS, WORKER_SHARE, width));
@@ -51,8 +51,7 @@ pub fn summary(profile: &Profile, width: usize) -> String {
 
 /// For a profile of the last few seconds.
 pub fn progress(profile: &Profile, width: usize) -> String {
-    let mut threads = thread_times(profile);
-    threads.retain(|times| times.thread.lifetime > 0 || times.thread.usage.cpu() > 0);
+    let threads = thread_times(profile);
     let (wall, cpu) = (seconds(profile.info.duration), seconds(profile.usage().cpu()));
     format!(
         "\nThe last {wall} s: {cpu} s of CPU time.\n{}",
@@ -60,27 +59,30 @@ pub fn progress(profile: &Profile, width: usize) -> String {
     )
 }
 
-fn headline(profile: &Profile) -> String {
+pub fn subject(profile: &Profile) -> String {
     let processes: BTreeSet<_> =
         profile.threads.iter().map(|thread| (thread.label("host"), thread.pid)).collect();
-    let subject = match profile.threads.last() {
+    match profile.threads.last() {
         Some(thread) if processes.len() == 1 => format!("{} (pid {})", thread.process, thread.pid),
         _ => count(processes.len(), "process"),
-    };
+    }
+}
+
+pub fn totals(profile: &Profile) -> String {
     let (cpu, wall) = (profile.usage().cpu(), profile.info.duration);
     let threads = count(profile.threads.len(), "thread");
     if wall == 0 {
-        return format!("{subject}: {} s of CPU time, by the samples.", seconds(cpu));
+        return format!("{} s of CPU time, by the samples.", seconds(cpu));
     }
     let cores = share(cpu, wall);
     format!(
-        "{subject}: {} s on the clock, {} s of CPU time. CPU time is the sum over {threads}, which kept {cores:.2} cores busy on average.",
+        "{} s on the clock, {} s of CPU time. CPU time is the sum over {threads}, which kept {cores:.2} cores busy on average.",
         seconds(wall),
         seconds(cpu)
     )
 }
 
-fn coverage(profile: &Profile) -> String {
+pub fn coverage(profile: &Profile) -> String {
     let (all, info) = (profile.total(|_| true), &profile.info);
     if all.count == 0 {
         return if info.is_partial && all.wait > 0 {

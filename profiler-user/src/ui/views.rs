@@ -47,7 +47,11 @@ pub fn render(profile: &Profile, view: View, focus: Option<&Regex>, width: usize
         View::Summary => summary(profile, width),
         View::Flat => flat(profile, profile.measure, MAX_ROWS, 0, width),
         View::Tree => tree(profile, width),
-        View::Callers => callers(profile, focus, width),
+        View::Callers => callers(
+            profile,
+            |function| focus.is_none_or(|focus| focus.is_match(&profile.functions[function].name)),
+            width,
+        ),
         View::Lines => lines(profile, width),
         View::Threads => thread_table(thread_times(profile), usize::MAX, width),
         View::Processes => parts::processes(profile, usize::MAX, 0.0, width).unwrap_or_default(),
@@ -58,7 +62,7 @@ pub fn render(profile: &Profile, view: View, focus: Option<&Regex>, width: usize
     }
 }
 
-fn describe(function: &Function) -> String {
+pub(super) fn describe(function: &Function) -> String {
     if function.is_marker() || function.is_unnamed() {
         function.name.to_string()
     } else {
@@ -140,11 +144,13 @@ fn tree(profile: &Profile, width: usize) -> String {
     )
 }
 
-fn callers(profile: &Profile, focus: Option<&Regex>, width: usize) -> String {
+pub(super) fn callers(
+    profile: &Profile,
+    is_chosen: impl Fn(FunctionId) -> bool,
+    width: usize,
+) -> String {
     let mut tree = CallTree::default();
-    let is_below_focus = |function: &FunctionId| {
-        focus.is_some_and(|focus| !focus.is_match(&profile.functions[*function].name))
-    };
+    let is_below_focus = |function: &FunctionId| !is_chosen(*function);
     for (stack, weight) in profile.stack_weights() {
         tree.add(
             profile.lines(stack).map(|line| line.function).skip_while(is_below_focus),

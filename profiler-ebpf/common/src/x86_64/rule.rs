@@ -38,6 +38,8 @@ impl Rule {
     pub const INFERRED: u8 = 4;
     /// The code is Haskell, whose own stack pointer is in `rbp`.
     pub const HASKELL: u8 = 8;
+    /// The caller is on another stack, which may lie below this one.
+    pub const SWITCHES_STACK: u8 = 16;
 
     pub const fn of_kind(kind: u8) -> Self {
         Self {

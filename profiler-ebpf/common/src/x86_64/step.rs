@@ -23,7 +23,9 @@ pub fn step(
     }
 
     let in_register = rule.has(Rule::RETURN_IN_REGISTER);
-    if cfa < registers.sp().saturating_add(if in_register { 0 } else { 8 }) {
+    if cfa < registers.sp().saturating_add(if in_register { 0 } else { 8 })
+        && !rule.has(Rule::SWITCHES_STACK)
+    {
         return Err(Ending::BadFrame);
     }
     let return_address = if in_register {

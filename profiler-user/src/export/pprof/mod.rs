@@ -10,7 +10,7 @@ use std::borrow::Cow;
 
 pub use read::decode;
 use serde::{Deserialize, Serialize};
-pub use write::encode;
+pub use write::{encode, encode_plain, pack};
 
 use crate::profile::{Info, Thread};
 

@@ -27,15 +27,7 @@ fn id(index: impl Into<usize>) -> u64 {
 }
 
 pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
-    let mut strings = Strings::default();
-    strings.add("");
-    let mut value_type =
-        |name, unit| proto::ValueType { name: strings.add(name), unit: strings.add(unit) };
-    let (count, cpu) = (value_type("samples", "count"), value_type("cpu", "nanoseconds"));
-    let mut sample_types = vec![count, cpu];
-    sample_types.extend(profile.info.has_waits.then(|| value_type("wait", "nanoseconds")));
-    sample_types.extend(profile.info.has_memory.then(|| value_type("faulted", "bytes")));
-
+    let (mut message, mut strings) = begin(profile);
     let mut over_time: IndexMap<_, Vec<_>> = IndexMap::new();
     for (key, weight) in &profile.samples {
         // Time and memory have their own courses.
@@ -52,9 +44,11 @@ pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
         }
     }
     let total = |parts: &[(u16, Weight)]| parts.iter().map(|(_, weight)| *weight).sum();
-    let samples = over_time
+    message.samples = over_time
         .iter()
-        .map(|((key, _), parts)| sample(profile, key, total(parts), &mut strings))
+        .map(|((key, _), parts)| {
+            sample(profile, key, total(parts), &labels(profile, key), &mut strings)
+        })
         .collect();
     let timeline: Timeline = over_time.into_values().map(timeline::encode).collect();
     let accounts =
@@ -65,63 +59,96 @@ pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
         format!("{TIMELINE_PREFIX}{}", serde_json::to_string(&timeline)?),
     ];
 
-    let mut message = proto::Profile {
+    message.comments = comments.iter().map(|comment| strings.add(comment)).collect();
+    pack(&finish(profile, message, strings))
+}
+
+/// Not packed, and with only the labels that have few values. It is no recording.
+pub fn encode_plain(profile: &Profile) -> Vec<u8> {
+    let (mut message, mut strings) = begin(profile);
+    for (key, weight) in &profile.samples {
+        let labels = [("activity", key.activity.name())]
+            .into_iter()
+            .chain(key.wait.map(|wait| ("wait", wait.name())));
+        let labels: Vec<_> = labels.map(|(name, value)| (name, value.into())).collect();
+        message.samples.push(sample(profile, key, *weight, &labels, &mut strings));
+    }
+    finish(profile, message, strings)
+}
+
+pub fn pack(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(bytes)?;
+    Ok(gzip.finish()?)
+}
+
+fn begin(profile: &Profile) -> (proto::Profile, Strings) {
+    let mut strings = Strings::default();
+    strings.add("");
+    let mut value_type =
+        |name, unit| proto::ValueType { name: strings.add(name), unit: strings.add(unit) };
+    let (count, cpu) = (value_type("samples", "count"), value_type("cpu", "nanoseconds"));
+    let mut sample_types = vec![count, cpu];
+    sample_types.extend(profile.info.has_waits.then(|| value_type("wait", "nanoseconds")));
+    sample_types.extend(profile.info.has_memory.then(|| value_type("faulted", "bytes")));
+    let message = proto::Profile {
         sample_types,
         default_sample_type: cpu.name,
         period_type: Some(cpu),
         period: SECOND.checked_div(profile.info.frequency.into()).unwrap_or(0),
         time_nanos: profile.info.start,
         duration_nanos: profile.info.duration,
-        comments: comments.iter().map(|comment| strings.add(comment)).collect(),
-        samples,
         ..Default::default()
     };
-    add_code(profile, &mut message, &mut strings);
-    message.strings = strings.0.iter().map(|(_, text)| text.as_bytes().to_vec()).collect();
-
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(&message.encode_to_vec())?;
-    Ok(gzip.finish()?)
+    (message, strings)
 }
 
-fn sample(
-    profile: &Profile,
-    key: &SampleKey,
-    weight: Weight,
-    strings: &mut Strings,
-) -> proto::Sample {
+fn finish(profile: &Profile, mut message: proto::Profile, mut strings: Strings) -> Vec<u8> {
+    add_code(profile, &mut message, &mut strings);
+    message.strings = strings.0.iter().map(|(_, text)| text.as_bytes().to_vec()).collect();
+    message.encode_to_vec()
+}
+
+fn labels<'a>(profile: &'a Profile, key: &SampleKey) -> Vec<(&'a str, Cow<'a, str>)> {
     let thread = profile.thread(key.thread);
-    let (pid, tid) = (thread.pid.to_string(), thread.tid.to_string());
-    let mut labels = vec![
-        ("pid", &*pid),
-        ("tid", &tid),
-        ("process", &thread.process),
+    let mut texts = vec![
+        ("process", &*thread.process),
         ("thread", &thread.name),
         ("role", thread.role.name()),
         ("stack", key.integrity.name()),
         ("activity", key.activity.name()),
         ("state", key.state.name()),
     ];
-    labels.extend(key.wait.map(|wait| ("wait", wait.name())));
-    labels.extend(key.phase.map(|phase| ("phase", &*profile.info.phases[usize::from(phase)].name)));
-    labels.extend(thread.labels.iter().map(|(name, value)| (&**name, &**value)));
+    texts.extend(key.wait.map(|wait| ("wait", wait.name())));
+    texts.extend(key.phase.map(|phase| ("phase", &*profile.info.phases[usize::from(phase)].name)));
+    texts.extend(thread.labels.iter().map(|(name, value)| (&**name, &**value)));
+    if let Integrity::Broken(reason) = key.integrity {
+        texts.push(("broken_by", reason.name()));
+    }
+    let ids =
+        [("pid", thread.pid), ("tid", thread.tid)].map(|(name, id)| (name, id.to_string().into()));
+    ids.into_iter().chain(texts.into_iter().map(|(name, value)| (name, value.into()))).collect()
+}
+
+fn sample(
+    profile: &Profile,
+    key: &SampleKey,
+    weight: Weight,
+    labels: &[(&str, Cow<'_, str>)],
+    strings: &mut Strings,
+) -> proto::Sample {
     let mut values = vec![weight.count, weight.cpu];
     values.extend(profile.info.has_waits.then_some(weight.wait));
     values.extend(profile.info.has_memory.then_some(weight.faulted));
-    if let Integrity::Broken(reason) = key.integrity {
-        labels.push(("broken_by", reason.name()));
-    }
+    let label = |(key, value): &(&str, Cow<'_, str>)| proto::Label {
+        key: strings.add(key),
+        value: strings.add(value),
+        number: 0,
+    };
     proto::Sample {
         locations: profile.stacks[key.stack].iter().copied().map(id).collect(),
         values,
-        labels: labels
-            .into_iter()
-            .map(|(key, value)| proto::Label {
-                key: strings.add(key),
-                value: strings.add(value),
-                number: 0,
-            })
-            .collect(),
+        labels: labels.iter().map(label).collect(),
     }
 }
 

@@ -1,0 +1,183 @@
+//! `profd TARGET`
+
+mod prepare;
+mod save;
+mod watch;
+
+use std::future::pending;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
+use tokio::time::sleep;
+
+use self::prepare::Server;
+use self::watch::Display;
+use super::launch::Launched;
+use super::requirements;
+use super::signals::Signals;
+use crate::capture::Extras;
+use crate::cli::{Record, max_frequency};
+use crate::export::OutputFile;
+use crate::limits::Budget;
+use crate::pipeline::{Action, Recording, Settings, TallyId};
+use crate::serve::{Metrics, marks};
+use crate::sinks::{History, Sinks};
+
+/// A run that is known to be no longer than this is added up as a whole, for its summary.
+const SHORT_RUN: Duration = Duration::from_hours(1);
+
+pub async fn run(options: Record) -> Result<ExitCode> {
+    let program = options.target.command.first().map(Path::new);
+    let (target, subject) = prepare::target(&options.target)?;
+    let budget = Budget(options.memory_limit);
+    let (store, pusher) = prepare::sinks(&options.intervals, budget)?;
+    let has_sinks = store.is_some() || pusher.is_some();
+    let mut files =
+        options.outputs.iter().cloned().map(OutputFile::prepare).collect::<Result<Vec<_>>>()?;
+    if files.is_empty() && !has_sinks {
+        files.push(OutputFile::dated_recording(Path::new(""))?);
+    }
+    let server = Server::bind(&options.http).await?;
+    // Every file that a target maps is held open.
+    let descriptors = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors })?;
+    let mut signals = Signals::listen()?;
+
+    let display = Display::choose(&options, has_sinks);
+    let keeps_whole = !files.is_empty()
+        || program.is_some()
+        || options.duration.is_some_and(|length| length <= SHORT_RUN);
+    let (whole, interval) = (keeps_whole.then(TallyId::new), TallyId::new());
+    let settings = Settings {
+        frequency: options
+            .frequency
+            .unwrap_or(if program.is_some() { 997 } else { 97 })
+            .min(max_frequency()),
+        with_descendants: !options.no_children,
+        extras: Extras { waits: options.wall, memory: options.memory },
+        budget,
+        labels: prepare::labels(&options.labels)?,
+        tallies: [whole, has_sinks.then_some(interval), display.tally()]
+            .into_iter()
+            .flatten()
+            .collect(),
+    };
+    let metrics = Metrics::new(options.http.max_threads, options.http.top_functions);
+    let recording =
+        Recording::start(target, &settings, metrics).map_err(requirements::explain_refusal)?;
+    let (history, sinks) = (
+        History::new(whole, interval, options.intervals.store.clone()),
+        Sinks::start(store, pusher)?,
+    );
+    match marks::listen() {
+        Ok(listener) => {
+            drop(tokio::spawn(marks::serve(listener, recording.clone(), options.target.all)))
+        }
+        Err(error) => tracing::warn!("`profd mark` cannot reach this recording: {error}"),
+    }
+    let page_url = announce(&subject, settings.frequency, server, &recording, &history);
+    let mut command = program
+        .map(|program| Launched::start(program, &options.target.command[1..], descriptors))
+        .transpose()?;
+
+    let (stop_feeding, stopped) = tokio::sync::oneshot::channel::<()>();
+    let feed = async {
+        if has_sinks {
+            sinks.feed(&recording, interval, options.intervals.interval, &history, stopped).await
+        }
+    };
+    let watch = async {
+        let shown = display.show(&recording, &history, &subject, options.duration, page_url);
+        let is_cut_short =
+            wait_for_end(options.duration, &recording, shown, command.as_mut(), &mut signals).await;
+        drop(stop_feeding);
+        recording.stop();
+        is_cut_short
+    };
+    let ((), is_cut_short) = tokio::join!(feed, watch);
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    let profile = history.of_this_run(&recording).await?;
+    if has_sinks {
+        sinks.deliver(recording.tally(interval, Action::Close).await?, &history);
+    }
+    let saved = save::save(profile, &files, command.is_some());
+    sinks.finish();
+
+    let Some(mut command) = command else { return saved.map(|()| ExitCode::SUCCESS) };
+    if is_cut_short {
+        tracing::info!("the recording is over; waiting for {subject} to end");
+    }
+    loop {
+        tokio::select! {
+        status = command.wait() => return saved.and(Ok(status?)),
+        received = signals.next() => command.pass_on(&received),
+        }
+    }
+}
+
+/// Starts the server, says that sampling is armed, and gives the page's URL.
+fn announce(
+    subject: &str,
+    frequency: u32,
+    server: Option<Server>,
+    recording: &Recording,
+    history: &History,
+) -> Option<String> {
+    let page_url = server.as_ref().map(|server| server.page_url.clone());
+    let metrics = server.map(|server| {
+        tracing::info!("the live page is at {}", server.page_url);
+        format!(", with metrics at {}", server.start(recording.clone(), history.clone()))
+    });
+    tracing::info!("sampling {subject} at {frequency} Hz{}", metrics.unwrap_or_default());
+    let _ = sd_notify::notify(&[
+        NotifyState::Ready,
+        NotifyState::Status(&format!("sampling {subject}")),
+    ]);
+    if let Some(limit) = sd_notify::watchdog_enabled() {
+        tokio::spawn(feed_watchdog(recording.clone(), limit / 3));
+    }
+    page_url
+}
+
+/// systemd restarts a daemon that has stopped draining the kernel's buffers.
+async fn feed_watchdog(recording: Recording, period: Duration) {
+    while recording.refresh().await.is_ok() {
+        let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+        sleep(period).await;
+    }
+}
+
+/// Gives whether it was `--duration` that ended the recording.
+async fn wait_for_end(
+    duration: Option<Duration>,
+    recording: &Recording,
+    shown: impl Future<Output = ()>,
+    mut command: Option<&mut Launched>,
+    signals: &mut Signals,
+) -> bool {
+    let deadline = async {
+        match duration {
+            Some(duration) => sleep(duration).await,
+            None => pending().await,
+        }
+    };
+    let target_ends = async {
+        match &mut command {
+            Some(command) => drop(command.wait().await),
+            None => recording.targets_ended().await,
+        }
+    };
+    let received = tokio::select! {
+    biased;
+    () = target_ends => return false,
+    () = deadline => return true,
+    received = signals.next() => received,
+    () = shown => return false,
+    };
+    command.inspect(|command| command.pass_on(&received));
+    false
+}

@@ -1,0 +1,112 @@
+//! Turns the flags into the parts of a recording, so that what is wrong shows before it starts.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use tokio::net::TcpListener;
+
+use crate::cli::{self, Http, Intervals};
+use crate::commands::{launch, requirements};
+use crate::limits::Budget;
+use crate::pipeline::{Recording, Target};
+use crate::process::Matcher;
+use crate::profile::Labels;
+use crate::serve::{self, Access};
+use crate::sinks::{Destination, History, Pusher, Store};
+use crate::text::{Name, clean};
+
+/// Pyroscope takes 30, and profd sets some itself.
+const MAX_LABELS: usize = 16;
+
+/// With a few words that name it.
+pub fn target(flags: &cli::Target) -> Result<(Target, String)> {
+    let program = flags.command.first().map(Path::new);
+    program.map(launch::check).transpose()?;
+    requirements::MACHINE.iter().try_for_each(|check| check().map(drop))?;
+    let matcher = match flags {
+        cli::Target { all: true, .. } => Matcher::All,
+        cli::Target { name: Some(pattern), .. } => Matcher::Name(pattern.clone()),
+        cli::Target { cgroups, .. } if !cgroups.is_empty() => Matcher::cgroups(cgroups)?,
+        cli::Target { units, .. } if !units.is_empty() => Matcher::units(units)?,
+        cli::Target { pids, .. } => {
+            let describe = |pid: &u32| Ok(format!("{} (pid {pid})", requirements::target(*pid)?));
+            let names = pids.iter().map(describe).collect::<Result<Vec<_>>>()?;
+            return Ok(program.map_or_else(
+                || (Target::Pids(pids.clone()), names.join(", ")),
+                |program| (Target::Command, program.display().to_string()),
+            ));
+        }
+    };
+    let subject = matcher.to_string();
+    Ok((Target::Matching(matcher), subject))
+}
+
+pub fn labels(given: &[(Name, Name)]) -> Result<Labels> {
+    ensure!(given.len() <= MAX_LABELS, "a recording takes {MAX_LABELS} labels: give fewer");
+    let host = ("host".into(), clean(rustix::system::uname().nodename().to_bytes()));
+    Ok([host].into_iter().chain(given.iter().cloned()).collect())
+}
+
+pub fn sinks(flags: &Intervals, budget: Budget) -> Result<(Option<Store>, Option<Pusher>)> {
+    let destination = |url: &String| Destination {
+        url: url.clone(),
+        credentials: flags.push_credentials.clone(),
+        authorities: flags.push_ca.clone(),
+        tenant: flags.push_tenant.clone(),
+        queue_bytes: budget.queue(),
+    };
+    let pusher = flags.push.as_ref().map(destination).map(Pusher::new).transpose()?;
+    Ok((
+        flags
+            .store
+            .as_ref()
+            .map(|folder| Store::open(folder, flags.retain, flags.store_limit))
+            .transpose()?,
+        pusher,
+    ))
+}
+
+/// It has its port, and serves nothing yet.
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    access: Access,
+    pub page_url: String,
+}
+
+impl Server {
+    pub async fn bind(flags: &Http) -> Result<Option<Self>> {
+        if flags.no_listen {
+            return Ok(None);
+        }
+        let given = flags.token_file.as_deref().map(serve::read_secret).transpose()?;
+        let random = (given.is_none() && !flags.no_auth).then(serve::random_token).transpose()?;
+        let listener = serve::listen(flags.listen).await?;
+        let mut address = listener.local_addr()?;
+        let is_public = !address.ip().is_loopback();
+        if is_public && flags.no_auth {
+            tracing::warn!("with --no-auth, whoever reaches {address} sees every stack");
+        }
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        // A token from a file is not for the log.
+        let page_url = format!(
+            "http://{address}/{}",
+            random.as_ref().map(|token| format!("?token={token}")).unwrap_or_default()
+        );
+        Ok(Some(Self {
+            listener,
+            address,
+            access: Access { token: given.or(random), is_public },
+            page_url,
+        }))
+    }
+
+    /// Gives the URL of the metrics.
+    pub fn start(self, recording: Recording, history: History) -> String {
+        tokio::spawn(serve::serve(self.listener, recording, history, self.access));
+        format!("http://{}/metrics", self.address)
+    }
+}

@@ -1,0 +1,77 @@
+//! What is shown while a recording is under way.
+
+use std::future::pending;
+use std::io::{self, IsTerminal as _};
+use std::path::Path;
+use std::time::Duration;
+
+use crate::analysis::Lens;
+use crate::cli::Record;
+use crate::export::{OutputFile, pprof};
+use crate::pipeline::{Action, Recording, TallyId};
+use crate::sinks::History;
+use crate::{logging, ui};
+
+const TABLE_INTERVAL: Duration = Duration::from_secs(3);
+
+pub enum Display {
+    Nothing,
+    Tables(TallyId),
+    FullScreen(TallyId),
+}
+
+impl Display {
+    pub fn choose(options: &Record, has_sinks: bool) -> Self {
+        let is_service = logging::goes_to_journal() || has_sinks && !io::stderr().is_terminal();
+        if options.quiet || is_service {
+            Self::Nothing
+        } else if options.plain || !options.target.command.is_empty() || !ui::live::is_possible() {
+            Self::Tables(TallyId::new())
+        } else {
+            Self::FullScreen(TallyId::new())
+        }
+    }
+
+    pub fn tally(&self) -> Option<TallyId> {
+        match self {
+            Self::Nothing => None,
+            Self::Tables(tally) | Self::FullScreen(tally) => Some(*tally),
+        }
+    }
+
+    /// Ends if the user quits, or the recording has failed.
+    pub async fn show(
+        &self,
+        recording: &Recording,
+        history: &History,
+        subject: &str,
+        duration: Option<Duration>,
+        page_url: Option<String>,
+    ) {
+        let Some(tally) = self.tally() else { return pending().await };
+        if let Self::FullScreen(_) = self {
+            let save = async || {
+                let bytes = pprof::encode(&history.of_this_run(recording).await?)?;
+                Ok(format!(
+                    "wrote {}",
+                    OutputFile::dated_recording(Path::new(""))?.write(&bytes)?.display()
+                ))
+            };
+            let setting = ui::live::Setting { subject: subject.to_owned(), duration, page_url };
+            match ui::live::run(recording, tally, &setting, save).await {
+                Ok(()) => return,
+                Err(error) => tracing::warn!(
+                    "the full-screen view has failed, and the recording goes on: {error:#}"
+                ),
+            }
+        }
+        loop {
+            tokio::time::sleep(TABLE_INTERVAL).await;
+            let Ok(recent) = recording.tally(tally, Action::Restart).await else { return };
+            ui::print_to_stderr(&ui::progress(
+                &Lens::default().apply(&recent),
+                ui::width_of(io::stderr()),
+            ));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! A folder that profd writes to. It is held open, so that no link can lead a later write elsewhere.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write as _};
+use std::os::fd::{AsRawFd as _, OwnedFd};
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _, fchown};
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags};
+use tempfile::NamedTempFile;
+
+use crate::sudo::Caller;
+
+const TEMPORARY: &str = ".profd-";
+const MAX_LINKS: usize = 40;
+
+pub struct Folder {
+    handle: OwnedFd,
+    path: PathBuf,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let start = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let folder =
+            Self { handle: descend(start, path, &mut { MAX_LINKS })?, path: path.to_owned() };
+        // A full disk may have room later.
+        match folder.temporary() {
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
+            {
+                Err(error)
+            }
+            _ => Ok(folder),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn held(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
+    }
+
+    fn temporary(&self) -> io::Result<NamedTempFile> {
+        let file = tempfile::Builder::new()
+            .prefix(TEMPORARY)
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(self.held());
+        file.map_err(|error| error.kind().into())
+    }
+
+    /// Whole or not at all. A link of that name is replaced, not followed.
+    pub fn write(&self, name: &OsStr, bytes: &[u8], may_replace: bool) -> io::Result<()> {
+        let file = self.temporary()?;
+        file.as_file().write_all(bytes)?;
+        if let Err(error) = give_to_caller(file.as_file()) {
+            tracing::warn!("{} stays root's: {error}", self.path.join(name).display());
+        }
+        file.as_file().sync_all()?;
+        let path = self.held().join(name);
+        let kept = if may_replace { file.persist(path) } else { file.persist_noclobber(path) };
+        kept.map(drop).map_err(|failure| failure.error)
+    }
+
+    pub fn remove(&self, name: &OsStr) -> io::Result<()> {
+        fs::remove_file(self.held().join(name))
+    }
+
+    pub fn give_to_caller(&self) -> io::Result<()> {
+        give_to_caller(&File::open(self.held())?)
+    }
+
+    /// Removes what a crash has left half written. A younger file may be another profd's.
+    pub fn remove_leftovers(&self) -> io::Result<()> {
+        for entry in fs::read_dir(self.held())?.flatten() {
+            let is_old = || {
+                entry.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok())
+                    > Some(Duration::from_secs(10))
+            };
+            if entry.file_name().as_encoded_bytes().starts_with(TEMPORARY.as_bytes()) && is_old() {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn give_to_caller(file: &File) -> io::Result<()> {
+    Caller::of_sudo().map_or(Ok(()), |caller| fchown(file, Some(caller.uid), Some(caller.gid)))
+}
+
+/// Follows `path` a step at a time. A user's link may lead only to a folder of that user's.
+fn descend(mut at: OwnedFd, path: &Path, links: &mut usize) -> io::Result<OwnedFd> {
+    for step in path.components().map(Component::as_os_str) {
+        let next = File::from(rustix::fs::openat(
+            &at,
+            step,
+            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?);
+        let found = next.metadata()?;
+        if !found.is_symlink() {
+            at = next.into();
+            continue;
+        }
+        *links = links.checked_sub(1).ok_or(rustix::io::Errno::LOOP)?;
+        let target = rustix::fs::readlinkat(&next, "", Vec::new())?;
+        at = descend(at, Path::new(OsStr::from_bytes(target.as_bytes())), links)?;
+        if ![0, rustix::process::geteuid().as_raw(), rustix::fs::fstat(&at)?.st_uid]
+            .contains(&found.uid())
+        {
+            let reason = format!("{} is a user's link to another's folder", step.display());
+            return Err(io::Error::new(ErrorKind::PermissionDenied, reason));
+        }
+    }
+    Ok(at)
+}

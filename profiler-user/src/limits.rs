@@ -1,0 +1,80 @@
+//! The bounds on what a recording keeps. Reaching one costs detail, and is counted and said.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub const MIB: u64 = 1 << 20;
+
+/// Divides `--memory-limit`. What is left over is for outputs and for the fixed buffers.
+#[derive(Clone, Copy)]
+pub struct Budget(pub u64);
+
+impl Budget {
+    /// Samples that wait to be unwound.
+    pub fn backlog(self) -> usize {
+        (self.0 / 8) as usize
+    }
+
+    /// Stacks, their names and their counts.
+    pub fn stacks(self) -> usize {
+        (self.0 / 8) as usize
+    }
+
+    /// How many threads that have ended keep a row of their own.
+    pub fn ended_threads(self) -> usize {
+        (self.0 / (32 * 1024)) as usize
+    }
+
+    /// Requests that wait to be pushed.
+    pub fn queue(self) -> usize {
+        (self.0 / 32) as usize
+    }
+
+    /// The process that reads debug info.
+    pub fn symbols(self) -> u64 {
+        self.0 / 2
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Limit {
+    Processes,
+    Accounts,
+    Stacks,
+    Threads,
+    Rules,
+    Symbols,
+    Patience,
+}
+
+/// The name of each, and what is said the first time.
+const LIMITS: [(&str, &str); 7] = [
+    ("processes", "the targets have too many processes, so some are not followed: name fewer"),
+    ("accounts", "profd fell behind, and the accounts miss some threads that ended meanwhile"),
+    (
+        "stacks",
+        "there are too many distinct stacks, so the rarest become [shed]: raise --memory-limit",
+    ),
+    (
+        "threads",
+        "too many threads have ended, so the least busy are added up as \"other\": raise --memory-limit",
+    ),
+    ("rules", ""),
+    ("symbols", ""),
+    ("patience", ""),
+];
+
+static COUNTS: [AtomicU64; LIMITS.len()] = [const { AtomicU64::new(0) }; LIMITS.len()];
+
+impl Limit {
+    pub fn reach(self) {
+        let (_, warning) = LIMITS[self as usize];
+        if COUNTS[self as usize].fetch_add(1, Ordering::Relaxed) == 0 && !warning.is_empty() {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    /// How often each has been reached.
+    pub fn counts() -> impl Iterator<Item = (&'static str, u64)> {
+        LIMITS.iter().zip(&COUNTS).map(|((name, _), count)| (*name, count.load(Ordering::Relaxed)))
+    }
+}

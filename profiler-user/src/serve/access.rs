@@ -1,0 +1,110 @@
+//! Who may see stacks.
+
+use std::fs::File;
+use std::io::Read as _;
+use std::net::IpAddr;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+use axum::extract::{Query, Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use sha2::{Digest as _, Sha256};
+use subtle::ConstantTimeEq as _;
+
+use crate::export::page::security_policy;
+use crate::text::hex;
+
+#[derive(Clone)]
+pub struct Access {
+    pub token: Option<String>,
+    /// Whether other machines are meant to reach the port.
+    pub is_public: bool,
+}
+
+pub fn random_token() -> Result<String> {
+    let mut bytes = [0; 16];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(hex(&bytes))
+}
+
+/// The one line of a file that holds a secret.
+pub fn read_secret(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(16 * 1024).read_to_string(&mut text))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    let secret = text.trim_start_matches('\u{feff}').trim();
+    let is_usable =
+        !secret.is_empty() && secret.chars().all(|found| found.is_ascii_graphic() || found == ' ');
+    ensure!(
+        is_usable,
+        "{} must hold one line of printable ASCII: `openssl rand -hex 16` makes a token",
+        path.display()
+    );
+    Ok(secret.to_owned())
+}
+
+#[derive(Deserialize)]
+struct Parameters {
+    token: Option<String>,
+}
+
+impl Access {
+    /// A site that points its own name at this machine could otherwise read the answers.
+    fn accepts_host(&self, request: &Request) -> bool {
+        let Some(host) = request.headers().get(header::HOST) else { return true };
+        let Ok(authority) = Authority::try_from(host.as_bytes()) else { return false };
+        let name = authority.host();
+        self.is_public && self.token.is_some()
+            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || name.eq_ignore_ascii_case("localhost")
+            || name.as_bytes().eq_ignore_ascii_case(rustix::system::uname().nodename().to_bytes())
+    }
+
+    fn accepts_token(&self, request: &Request) -> bool {
+        let Some(token) = &self.token else { return true };
+        let header = request
+            .headers()
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '));
+        let bearer = header
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, given)| given.trim().to_owned());
+        let parameter =
+            Query::<Parameters>::try_from_uri(request.uri()).ok().and_then(|query| query.0.token);
+        // Digests have one length, so not even that shows in the time.
+        bearer
+            .into_iter()
+            .chain(parameter)
+            .any(|given| Sha256::digest(given).ct_eq(&Sha256::digest(token)).into())
+    }
+}
+
+pub async fn guard(State(access): State<Access>, request: Request, next: Next) -> Response {
+    if !access.accepts_host(&request) {
+        return (StatusCode::FORBIDDEN, "use this machine's address or its own name in the URL\n")
+            .into_response();
+    }
+    if !access.accepts_token(&request) {
+        let advice = "this needs the token that profd printed, or that of its --token-file: as ?token= or Authorization: Bearer\n";
+        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice)
+            .into_response();
+    }
+    let mut response = next.run(request).await;
+    let headers = response.headers_mut();
+    let policy =
+        HeaderValue::try_from(format!("{}; frame-ancestors 'none'", security_policy(true)));
+    headers.extend(policy.ok().map(|policy| (header::CONTENT_SECURITY_POLICY, policy)));
+    for (name, value) in [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ] {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

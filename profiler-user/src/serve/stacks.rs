@@ -1,0 +1,148 @@
+//! The routes that show stacks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use crate::analysis::{Filter, Lens};
+use crate::cli::moment;
+use crate::export::{Viewed, json, page, pprof};
+use crate::pipeline::{Action, Recording, TallyId};
+use crate::profile::Profile;
+use crate::sinks::History;
+
+const MAX_REQUESTS: usize = 8;
+const USUAL_SECONDS: f64 = 30.0;
+const MAX_SECONDS: f64 = 300.0;
+
+type Answer = Result<Response, (StatusCode, String)>;
+
+#[derive(Clone)]
+struct Source {
+    recording: Recording,
+    history: History,
+    places: Arc<Semaphore>,
+}
+
+pub fn routes(recording: Recording, history: History) -> Router {
+    Router::new()
+        .route("/", get(|| async { page::html(None).map(Html).map_err(|error| failure(&error)) }))
+        .route("/api/v1/page", get(page_data))
+        .route("/api/v1/report", get(report))
+        .route("/debug/pprof/profile", get(next_seconds))
+        .with_state(Source { recording, history, places: Arc::new(Semaphore::new(MAX_REQUESTS)) })
+}
+
+fn failure(error: &anyhow::Error) -> (StatusCode, String) {
+    (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n"))
+}
+
+impl Source {
+    /// `encode` runs apart from the server's thread, so that scrapes are answered meanwhile.
+    async fn answer<R: IntoResponse + Send + 'static>(
+        &self,
+        read: impl Future<
+            Output = anyhow::Result<impl FnOnce() -> anyhow::Result<Profile> + Send + 'static>,
+        >,
+        encode: impl FnOnce(Profile) -> anyhow::Result<R> + Send + 'static,
+    ) -> Answer {
+        let busy = (
+            StatusCode::TOO_MANY_REQUESTS,
+            format!("{MAX_REQUESTS} requests for stacks are under way: try again later\n"),
+        );
+        let place = self.places.clone().try_acquire_owned().map_err(|_| busy)?;
+        let work = async {
+            let read = read.await?;
+            tokio::task::spawn_blocking(move || (read().and_then(encode), place).0).await?
+        };
+        work.await.map(R::into_response).map_err(|error| failure(&error))
+    }
+
+    async fn answer_from_past<R: IntoResponse + Send + 'static>(
+        &self,
+        Past { from, to }: Past,
+        encode: impl FnOnce(Profile) -> anyhow::Result<R> + Send + 'static,
+    ) -> Answer {
+        let parse = |text: Option<String>| {
+            text.filter(|text| !text.is_empty())
+                .map(|text| {
+                    moment(&text).map_err(|advice| (StatusCode::BAD_REQUEST, format!("{advice}\n")))
+                })
+                .transpose()
+        };
+        self.answer(self.history.read(&self.recording, parse(from)?, parse(to)?), encode).await
+    }
+}
+
+#[derive(Deserialize)]
+struct Past {
+    from: Option<String>,
+    to: Option<String>,
+}
+
+async fn page_data(State(source): State<Source>, Query(past): Query<Past>) -> Answer {
+    let headers = [(header::CONTENT_TYPE, "application/json"), (header::CONTENT_ENCODING, "gzip")];
+    let stored = source.history.is_stored();
+    let encode = move |profile| {
+        let mut page = Viewed::new(profile, Lens::default()).page();
+        page.stored = stored;
+        Ok((headers, page::packed(&page)?))
+    };
+    source.answer_from_past(past, encode).await
+}
+
+async fn report(State(source): State<Source>, Query(past): Query<Past>) -> Answer {
+    let encode = |profile| {
+        Ok((
+            [(header::CONTENT_TYPE, "application/json")],
+            json::encode(&Lens::default().apply(&profile))?,
+        ))
+    };
+    source.answer_from_past(past, encode).await
+}
+
+#[derive(Deserialize)]
+struct Wanted {
+    seconds: Option<f64>,
+    pid: Option<u32>,
+}
+
+/// Closes a tally even if its client has gone.
+struct Open<'a>(&'a Recording, TallyId);
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.0.tell(self.1, Action::Close);
+    }
+}
+
+async fn next_seconds(State(source): State<Source>, Query(wanted): Query<Wanted>) -> Answer {
+    let seconds = Some(wanted.seconds.unwrap_or(USUAL_SECONDS))
+        .filter(|seconds| *seconds > 0.0 && *seconds <= MAX_SECONDS);
+    let seconds = seconds.ok_or((
+        StatusCode::BAD_REQUEST,
+        format!("seconds must be above 0 and at most {MAX_SECONDS}\n"),
+    ))?;
+    let record = async {
+        let Open(recording, tally) = &Open(&source.recording, TallyId::new());
+        recording.tell(*tally, Action::Restart);
+        tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+        let profile = recording.tally(*tally, Action::Read).await?;
+        Ok(|| Ok(profile))
+    };
+    let filter = Filter { pids: Vec::from_iter(wanted.pid), ..Filter::default() };
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream"),
+        (header::CONTENT_DISPOSITION, "attachment; filename=\"profile.pb.gz\""),
+    ];
+    source
+        .answer(record, move |profile| Ok((headers, pprof::encode(&filter.apply(&profile))?)))
+        .await
+}

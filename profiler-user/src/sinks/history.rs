@@ -1,0 +1,108 @@
+//! What has been recorded so far, wherever it is kept.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, ensure};
+
+use super::store;
+use crate::analysis::Filter;
+use crate::cli::Moment;
+use crate::clock::{self, Nanos, SECOND};
+use crate::export;
+use crate::pipeline::{Action, Recording, TallyId};
+use crate::profile::{Merger, Profile};
+
+const RECENT_INTERVALS: usize = 6;
+const USUAL_PAST: Nanos = 15 * 60 * SECOND;
+/// Of stored files, for one request.
+const MAX_BYTES: u64 = 64 << 20;
+
+#[derive(Clone)]
+pub struct History {
+    /// There is none if the recording may go on for months.
+    whole: Option<TallyId>,
+    interval: TallyId,
+    store: Option<PathBuf>,
+    recent: Arc<Mutex<VecDeque<Arc<Profile>>>>,
+}
+
+impl History {
+    pub fn new(whole: Option<TallyId>, interval: TallyId, store: Option<PathBuf>) -> Self {
+        Self { whole, interval, store, recent: Arc::default() }
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.store.is_some()
+    }
+
+    pub(super) fn add(&self, interval: Arc<Profile>) {
+        if self.whole.is_none() {
+            let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+            recent.push_back(interval);
+            if recent.len() > RECENT_INTERVALS {
+                recent.pop_front();
+            }
+        }
+    }
+
+    /// All of this run, or else its last intervals.
+    pub async fn of_this_run(&self, recording: &Recording) -> Result<Profile> {
+        if let Some(whole) = self.whole {
+            return recording.tally(whole, Action::Read).await;
+        }
+        let current = recording.tally(self.interval, Action::Read).await?;
+        let recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let parts = recent
+            .iter()
+            .map(|part| &**part)
+            .chain([&current])
+            .filter(|part| part.info.duration > 0);
+        Ok(crate::profile::merge(&parts.collect::<Vec<_>>()))
+    }
+
+    /// The function that this gives may take a while. With a store, `from` is 15 minutes ago unless it is given.
+    pub async fn read(
+        &self,
+        recording: &Recording,
+        from: Option<Moment>,
+        to: Option<Moment>,
+    ) -> Result<impl FnOnce() -> Result<Profile> + Send + use<>> {
+        let store = self.store.clone();
+        let current = if store.is_some() {
+            recording.tally(self.interval, Action::Read).await?
+        } else {
+            self.of_this_run(recording).await?
+        };
+        Ok(move || {
+            let files = store.as_deref().map(store::list).transpose()?.unwrap_or_default();
+            let start = files.first().map_or(current.info.start, |file| file.start);
+            let from = from.or(store.map(|_| Moment::BeforeEnd(USUAL_PAST)));
+            let Some(time) = Moment::between(from, to, start..clock::unix_time()) else {
+                return Ok(current);
+            };
+            let files = store::overlapping(&files, &time);
+            let bytes: u64 = files.iter().map(|file| file.bytes).sum();
+            ensure!(
+                bytes <= MAX_BYTES,
+                "that is more than {} MiB of recordings: choose a shorter time, or use `profd report`",
+                MAX_BYTES >> 20
+            );
+
+            let mut merger = Merger::default();
+            // A file may have been removed since, or hold the interval that has just been read.
+            let stored = files
+                .iter()
+                .filter_map(|file| export::read(&file.path, None).ok())
+                .filter(|part| part.info.start < current.info.start);
+            let overlaps =
+                |part: &Profile| part.info.start < time.end && time.start < part.info.end();
+            stored.filter(overlaps).for_each(|part| merger.add(part));
+            if overlaps(&current) {
+                merger.add(current);
+            }
+            Ok(Filter { time: Some(time), ..Filter::default() }.apply(&merger.finish()))
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Where each interval of a long recording goes. A slow sink never holds up the sampling.
+
+mod counts;
+mod history;
+mod push;
+mod pyroscope;
+pub mod store;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use self::counts::Count;
+pub use self::counts::metrics;
+pub use self::history::History;
+pub use self::push::{Destination, Pusher};
+pub use self::store::Store;
+use crate::pipeline::{Action, Recording, TallyId};
+use crate::profile::Profile;
+
+/// Intervals that may wait for a sink that is busy.
+const WAITING: usize = 4;
+
+struct Sink {
+    intervals: SyncSender<Arc<Profile>>,
+    thread: JoinHandle<()>,
+    overflows: &'static Count,
+}
+
+#[derive(Default)]
+pub struct Sinks(Vec<Sink>);
+
+impl Sinks {
+    pub fn start(store: Option<Store>, pusher: Option<Pusher>) -> Result<Self> {
+        let mut sinks = Self::default();
+        if let Some(store) = store {
+            sinks.add("store", &counts::STORE_FAILED, |intervals| store.run(&intervals))?;
+        }
+        if let Some(pusher) = pusher {
+            sinks.add("push", &counts::PUSH_OVERFLOWED, |intervals| pusher.run(&intervals))?;
+        }
+        Ok(sinks)
+    }
+
+    fn add(
+        &mut self,
+        name: &str,
+        overflows: &'static Count,
+        run: impl FnOnce(mpsc::Receiver<Arc<Profile>>) + Send + 'static,
+    ) -> Result<()> {
+        let (intervals, receiver) = mpsc::sync_channel(WAITING);
+        let thread = thread::Builder::new().name(name.into()).spawn(|| run(receiver))?;
+        self.0.push(Sink { intervals, thread, overflows });
+        Ok(())
+    }
+
+    /// Ends when the sender of `stop` is dropped, and never with an interval in hand.
+    pub async fn feed(
+        &self,
+        recording: &Recording,
+        tally: TallyId,
+        length: Duration,
+        history: &History,
+        mut stop: oneshot::Receiver<()>,
+    ) {
+        let mut ticks = interval_at(Instant::now() + length, length);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        loop {
+            tokio::select! {
+            biased;
+            _ = &mut stop => return,
+            _ = ticks.tick() => {}
+            }
+            let Ok(interval) = recording.tally(tally, Action::Restart).await else { return };
+            self.deliver(interval, history);
+        }
+    }
+
+    pub fn deliver(&self, interval: Profile, history: &History) {
+        let interval = Arc::new(interval);
+        for sink in self.0.iter().filter(|sink| sink.intervals.try_send(interval.clone()).is_err())
+        {
+            sink.overflows.add(1);
+        }
+        history.add(interval);
+    }
+
+    /// Waits until they have done what they can.
+    pub fn finish(self) {
+        let threads: Vec<_> = self.0.into_iter().map(|sink| sink.thread).collect();
+        for thread in threads {
+            let _ = thread.join();
+        }
+    }
+}

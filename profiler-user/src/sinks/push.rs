@@ -1,0 +1,192 @@
+//! Sends intervals to Pyroscope, and keeps them for a while if it cannot be reached.
+
+use std::collections::VecDeque;
+use std::io::Read as _;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use ureq::Agent;
+
+use super::counts::{PUSH_EXPIRED, PUSH_OVERFLOWED, PUSH_REJECTED, PUSH_RETRIED, PUSH_SENT};
+use super::pyroscope;
+use crate::clock::{self, Nanos, SECOND};
+use crate::net;
+use crate::profile::Profile;
+use crate::serve::read_secret;
+use crate::text::clean;
+
+const ROUTE: &str = "/push.v1.PusherService/Push";
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// What is left at the end gets this long.
+const LAST_CHANCE: Duration = Duration::from_secs(4);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// The server refuses what is older than an hour.
+const MAX_AGE: Nanos = 55 * 60 * SECOND;
+
+pub struct Destination {
+    pub url: String,
+    pub credentials: Option<PathBuf>,
+    pub authorities: Option<PathBuf>,
+    pub tenant: Option<String>,
+    /// For requests that wait.
+    pub queue_bytes: usize,
+}
+
+pub struct Pusher {
+    destination: Destination,
+    agent: Agent,
+    /// Bodies, oldest first, each with the start of its interval.
+    queue: VecDeque<(Nanos, Vec<u8>)>,
+    /// How many attempts in a row have failed.
+    failures: u32,
+}
+
+enum Failure {
+    Passing(anyhow::Error),
+    /// The same request would fail again.
+    Lasting(anyhow::Error),
+}
+
+impl Pusher {
+    pub fn new(mut destination: Destination) -> Result<Self> {
+        destination.url =
+            format!("{}{ROUTE}", destination.url.trim_end_matches('/').trim_end_matches(ROUTE));
+        // A redirect would take the credentials elsewhere.
+        let agent = net::client(destination.authorities.as_deref(), TIMEOUT)?
+            .max_redirects(0)
+            .build()
+            .into();
+        let pusher = Self { destination, agent, queue: VecDeque::new(), failures: 0 };
+        pusher.authorization()?;
+        Ok(pusher)
+    }
+
+    pub(super) fn run(mut self, intervals: &Receiver<Arc<Profile>>) {
+        let mut next_attempt = Instant::now();
+        loop {
+            let pause = if self.queue.is_empty() {
+                LONGEST_PAUSE
+            } else {
+                next_attempt.saturating_duration_since(Instant::now())
+            };
+            match intervals.recv_timeout(pause) {
+                Ok(interval) => self.enqueue(&interval),
+                Err(RecvTimeoutError::Timeout) => {
+                    next_attempt = Instant::now() + self.attempt(TIMEOUT)
+                }
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        let end = Instant::now() + LAST_CHANCE;
+        self.failures = self.failures.min(1);
+        while let Some(left) =
+            end.checked_duration_since(Instant::now()).filter(|_| !self.queue.is_empty())
+        {
+            let pause = self.attempt(left);
+            std::thread::sleep(pause.min(end.saturating_duration_since(Instant::now())));
+        }
+        if !self.queue.is_empty() {
+            tracing::warn!(
+                "{} could not be pushed",
+                crate::text::count(self.queue.len(), "request")
+            );
+        }
+    }
+
+    fn enqueue(&mut self, interval: &Profile) {
+        match pyroscope::requests(interval) {
+            Ok(bodies) => {
+                self.queue.extend(bodies.into_iter().map(|body| (interval.info.start, body)))
+            }
+            Err(error) => tracing::warn!("cannot push an interval: {error:#}"),
+        }
+        while self.queue.iter().map(|(_, body)| body.len()).sum::<usize>()
+            > self.destination.queue_bytes
+        {
+            self.queue.pop_front();
+            PUSH_OVERFLOWED.add(1);
+        }
+    }
+
+    /// Tries the oldest request, and gives how long to wait before the next.
+    fn attempt(&mut self, timeout: Duration) -> Duration {
+        while self.queue.pop_front_if(|(start, _)| *start + MAX_AGE < clock::unix_time()).is_some()
+        {
+            PUSH_EXPIRED.add(1);
+        }
+        let Some((_, body)) = self.queue.front() else { return Duration::ZERO };
+        let result = self.send(body, timeout);
+        match (&result, self.failures) {
+            (Err(Failure::Passing(error)), 0) => tracing::warn!(
+                "cannot push to {}, and will try again: {error:#}",
+                self.destination.url
+            ),
+            (Err(Failure::Lasting(error)), 0) => {
+                tracing::warn!("{} rejects what is pushed: {error:#}", self.destination.url)
+            }
+            (Ok(()), 1..) => tracing::info!("pushing works again"),
+            _ => {}
+        }
+        self.failures = if result.is_ok() { 0 } else { self.failures.saturating_add(1) };
+        match result {
+            Ok(()) => PUSH_SENT.add(1),
+            Err(Failure::Lasting(_)) => PUSH_REJECTED.add(1),
+            Err(Failure::Passing(_)) => {
+                PUSH_RETRIED.add(1);
+                // Uneven, so that a fleet does not come back all at once.
+                let spread = 0.75 + (clock::now() % 1000) as f64 / 2000.0;
+                return (FIRST_PAUSE * (1 << (self.failures - 1).min(10)))
+                    .min(LONGEST_PAUSE)
+                    .mul_f64(spread);
+            }
+        }
+        self.queue.pop_front();
+        Duration::ZERO
+    }
+
+    /// The file is read each time, so that it can be replaced.
+    fn authorization(&self) -> Result<Option<String>> {
+        let header = |secret: String| {
+            if secret.contains(':') {
+                format!("Basic {}", BASE64_STANDARD.encode(secret))
+            } else {
+                format!("Bearer {secret}")
+            }
+        };
+        Ok(self.destination.credentials.as_deref().map(read_secret).transpose()?.map(header))
+    }
+
+    fn send(&self, body: &[u8], timeout: Duration) -> Result<(), Failure> {
+        let mut request = self
+            .agent
+            .post(&self.destination.url)
+            .config()
+            .timeout_global(Some(timeout))
+            .build()
+            .content_type("application/json");
+        let authorization = self.authorization().map_err(Failure::Passing)?;
+        for (name, value) in
+            [("Authorization", &authorization), ("X-Scope-OrgID", &self.destination.tenant)]
+        {
+            if let Some(value) = value {
+                request = request.header(name, value);
+            }
+        }
+        let mut response = request.send(body).map_err(|error| Failure::Passing(error.into()))?;
+        let mut answer = Vec::new();
+        let _ = response.body_mut().as_reader().take(300).read_to_end(&mut answer);
+        let error = anyhow!("{} {}", response.status(), clean(answer.trim_ascii()));
+        match response.status().as_u16() {
+            200..300 => Ok(()),
+            401 | 403 => Err(Failure::Passing(error.context("check --push-credentials"))),
+            408 | 429 | 500.. => Err(Failure::Passing(error)),
+            _ => Err(Failure::Lasting(error)),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Turns an interval into requests that are within Pyroscope's default limits.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::analysis::Lens;
+use crate::clock::MILLISECOND;
+use crate::export::pprof;
+use crate::profile::{Importer, Labels, Profile, SampleKey, Samples, ThreadId, Weight};
+use crate::text::Name;
+
+const MAX_SAMPLES: usize = 16_000;
+const MAX_PROFILE_BYTES: usize = 4_000_000;
+const MAX_REQUEST_BYTES: usize = 2 << 20;
+const MAX_VALUE_BYTES: usize = 1024;
+/// Each becomes a series for every sample type and activity, and the server takes 5,000.
+const MAX_SERIES: usize = 100;
+
+/// The bodies for `push.v1.PusherService/Push`.
+pub fn requests(interval: &Profile) -> Result<Vec<Vec<u8>>> {
+    let profile = Lens::default().apply(interval);
+    let (mut bodies, mut series, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for (labels, samples) in by_series(&profile) {
+        let labels: Vec<_> = labels.iter().map(|(name, value)| json!({"name": name, "value": value[..value.floor_char_boundary(MAX_VALUE_BYTES)]})).collect();
+        let mut parts = Vec::new();
+        encode(&profile, &Vec::from_iter(samples), &mut parts)?;
+        for part in parts {
+            if bytes > 0 && bytes + part.len() > MAX_REQUEST_BYTES {
+                bodies.push(body(&std::mem::take(&mut series)));
+                bytes = 0;
+            }
+            bytes += part.len();
+            series.push(json!({"labels": labels, "samples": [{"rawProfile": BASE64_STANDARD.encode(part)}]}));
+        }
+    }
+    bodies.extend((!series.is_empty()).then(|| body(&series)));
+    Ok(bodies)
+}
+
+fn body(series: &[Value]) -> Vec<u8> {
+    json!({"series": series}).to_string().into_bytes()
+}
+
+/// Ids and times are left out. The least busy processes share the series `other`.
+fn by_series(profile: &Profile) -> BTreeMap<Labels, Samples> {
+    let mut loads: BTreeMap<Labels, u64> = BTreeMap::new();
+    let labels: Vec<_> = profile
+        .threads
+        .iter()
+        .map(|thread| series_labels(&thread.labels, &thread.process))
+        .collect();
+    for (thread, labels) in profile.threads.iter().zip(&labels) {
+        *loads.entry(labels.clone()).or_default() += thread.usage.cpu();
+    }
+    let mut busiest = Vec::from_iter(loads);
+    busiest.sort_by_key(|(_, load)| std::cmp::Reverse(*load));
+    busiest.truncate(MAX_SERIES);
+    let place = |(thread, labels): (&crate::profile::Thread, Labels)| {
+        if busiest.iter().any(|(shown, _)| *shown == labels) {
+            return labels;
+        }
+        let mut shared = thread.labels.clone();
+        shared.retain(|name, _| !["container", "unit", "rank", "slurm_job"].contains(&&**name));
+        series_labels(&shared, &"other".into())
+    };
+    let labels: Vec<_> = profile.threads.iter().zip(labels).map(place).collect();
+
+    let mut series: BTreeMap<&Labels, Samples> = BTreeMap::new();
+    for (key, weight) in profile.shown() {
+        let plain = SampleKey {
+            activity: key.activity,
+            wait: key.wait,
+            ..SampleKey::new(ThreadId(0), key.stack)
+        };
+        *series.entry(&labels[usize::from(key.thread)]).or_default().entry(plain).or_default() +=
+            *weight;
+    }
+    series.into_iter().map(|(labels, samples)| (labels.clone(), samples)).collect()
+}
+
+fn series_labels(own: &Labels, process: &Name) -> Labels {
+    let mut labels = own.clone();
+    // A scope's name is new each time.
+    labels.retain(|name, value| {
+        !value.is_empty() && (&**name != "unit" || value.ends_with(".service"))
+    });
+    let process = if process.is_empty() { "unnamed".into() } else { process.clone() };
+    let service = labels
+        .get("unit")
+        .map_or_else(|| process.clone(), |unit| unit.trim_end_matches(".service").into());
+    labels.entry("service_name".into()).or_insert(service);
+    labels.extend([("__name__".into(), "process_cpu".into()), ("process".into(), process)]);
+    labels
+}
+
+/// Halves the samples until each part is small enough.
+fn encode(
+    profile: &Profile,
+    samples: &[(SampleKey, Weight)],
+    parts: &mut Vec<Vec<u8>>,
+) -> Result<()> {
+    if samples.len() <= MAX_SAMPLES {
+        let mut part = Profile { info: profile.info.clone(), ..Profile::default() };
+        // The server takes two profiles of one series and one time for copies.
+        part.info.start += parts.len() as u64 * MILLISECOND;
+        let mut importer = Importer::new(profile);
+        for (key, weight) in samples {
+            let stack = importer.stack(&mut part, key.stack);
+            part.add_sample(SampleKey { stack, ..*key }, *weight);
+        }
+        let bytes = pprof::encode_plain(&part);
+        if bytes.len() <= MAX_PROFILE_BYTES || samples.len() == 1 {
+            parts.push(pprof::pack(&bytes)?);
+            return Ok(());
+        }
+    }
+    samples.chunks(samples.len().div_ceil(2)).try_for_each(|half| encode(profile, half, parts))
+}

@@ -1,0 +1,13 @@
+// Usage: node screenshot.mjs URL FILE [light|dark] [SELECTOR]
+
+import { open } from "./browser.mjs";
+
+const [url, path, scheme, selector] = process.argv.slice(2);
+const { browser, page, problems } = await open(url, {
+  colorScheme: scheme === "dark" ? "dark" : "light",
+  viewport: { width: 1280, height: 1000 },
+});
+await page.locator(selector ?? "#flame").waitFor();
+await (selector ? page.locator(selector) : page).screenshot({ path });
+if (problems.length > 0) throw new Error(problems.join("\n"));
+await browser.close();
