@@ -15,7 +15,7 @@ use crate::task::Task;
 pub fn on_fork(context: RawTracePointContext) -> u32 {
     let (creator, child) = (Task(context.arg(0)), Task(context.arg(1)));
     if child.is_leader() {
-        follow_child(&context, child);
+        follow_child(&context, creator, child);
     }
     if let Some(target) = accounted_target(child) {
         let mut record = child.record(kind::STARTED, target);
@@ -25,10 +25,13 @@ pub fn on_fork(context: RawTracePointContext) -> u32 {
     0
 }
 
-fn follow_child(context: &RawTracePointContext, child: Task) {
+fn follow_child(context: &RawTracePointContext, creator: Task, child: Task) {
+    // The daemon's other threads start its own helpers.
+    let passes_on = |parent: &&Target| {
+        parent.generations > 0 && (parent.stage != Target::LAUNCHER || creator.is_leader())
+    };
     let (parent_tgid, tgid) = (sys::current_tgid(), child.tgid());
-    let Some(parent) = sys::find(&TARGETS, &parent_tgid).filter(|parent| parent.generations > 0)
-    else {
+    let Some(parent) = sys::find(&TARGETS, &parent_tgid).filter(passes_on) else {
         // The pid may have been a target's a moment ago.
         if sys::find(&TARGETS, &tgid).is_some() {
             forget(tgid);

@@ -29,6 +29,11 @@ impl Budget {
         (self.0 / 32) as usize
     }
 
+    /// With more than this allocated, what has been learnt of the targets' code is dropped.
+    pub fn heap(self) -> usize {
+        (self.0 / 2) as usize
+    }
+
     /// The process that reads debug info.
     pub fn symbols(self) -> u64 {
         self.0 / 2
@@ -44,10 +49,11 @@ pub enum Limit {
     Rules,
     Symbols,
     Patience,
+    Memory,
 }
 
 /// The name of each, and what is said the first time.
-const LIMITS: [(&str, &str); 7] = [
+const LIMITS: [(&str, &str); 8] = [
     ("processes", "the targets have too many processes, so some are not followed: name fewer"),
     ("accounts", "profd fell behind, and the accounts miss some threads that ended meanwhile"),
     (
@@ -61,6 +67,10 @@ const LIMITS: [(&str, &str); 7] = [
     ("rules", ""),
     ("symbols", ""),
     ("patience", ""),
+    (
+        "memory",
+        "the targets' code takes too much memory, so it is learnt afresh: raise --memory-limit",
+    ),
 ];
 
 static COUNTS: [AtomicU64; LIMITS.len()] = [const { AtomicU64::new(0) }; LIMITS.len()];

@@ -12,6 +12,7 @@ mod clock;
 mod commands;
 mod elf;
 mod export;
+mod heap;
 mod jit;
 mod limits;
 mod logging;
@@ -34,6 +35,8 @@ use std::process::ExitCode;
 use x86_64 as arch;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    net::use_built_in_resolver();
     let arguments = cli::parse();
     logging::init(arguments.verbose);
     commands::run(arguments).unwrap_or_else(|error| {

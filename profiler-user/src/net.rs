@@ -13,6 +13,19 @@ use ureq::typestate::AgentScope;
 const SYSTEM_AUTHORITIES: [&str; 2] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
+/// A static glibc would load the system's modules for host names, which belong to another glibc.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+pub fn use_built_in_resolver() {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(
+            database: *const libc::c_char,
+            services: *const libc::c_char,
+        ) -> libc::c_int;
+    }
+    // SAFETY: both are strings, and no lookup is under way before the flags are parsed.
+    unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+}
+
 /// It trusts `authorities`, else those of the system, else Mozilla's.
 pub fn client(authorities: Option<&Path>, timeout: Duration) -> Result<ConfigBuilder<AgentScope>> {
     let of_system = || {

@@ -1,9 +1,9 @@
 //! The user who called sudo. A command runs as that user, who also owns the output files.
 
-use std::env;
-use std::ffi::CString;
+use std::process::Command;
+use std::{env, thread};
 
-use nix::unistd::{Gid, Uid, User, getgrouplist};
+use rustix::process::geteuid;
 
 pub struct Caller {
     pub uid: u32,
@@ -14,16 +14,43 @@ impl Caller {
     pub fn of_sudo() -> Option<Self> {
         let number = |name| env::var(name).ok()?.parse().ok();
         let caller = Self { uid: number("SUDO_UID")?, gid: number("SUDO_GID")? };
-        (Uid::effective().is_root() && caller.uid != 0).then_some(caller)
+        (geteuid().is_root() && caller.uid != 0).then_some(caller)
     }
 
-    pub fn account(&self) -> Option<User> {
-        User::from_uid(self.uid.into()).ok()?
+    /// The variables that a login would set.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let entry = self.ask("getent", "passwd");
+        let fields: Vec<_> = entry.trim_end().split(':').collect();
+        let pick = |(name, index): (_, usize)| {
+            Some((name, (*fields.get(index).filter(|_| fields.len() == 7)?).to_owned()))
+        };
+        [("USER", 0), ("LOGNAME", 0), ("HOME", 5), ("SHELL", 6)]
+            .into_iter()
+            .filter_map(pick)
+            .collect()
     }
 
-    pub fn groups(&self) -> Vec<Gid> {
-        let listed =
-            || getgrouplist(&CString::new(self.account()?.name).ok()?, self.gid.into()).ok();
-        listed().unwrap_or_else(|| vec![self.gid.into()])
+    pub fn groups(&self) -> Vec<u32> {
+        let listed: Vec<_> =
+            self.ask("id", "-G").split_whitespace().filter_map(|word| word.parse().ok()).collect();
+        if listed.is_empty() { vec![self.gid] } else { listed }
+    }
+
+    /// A static binary cannot load the modules that know LDAP's users, so the system's programs are asked.
+    fn ask(&self, program: &str, what: &str) -> String {
+        let run = || {
+            Command::new(program)
+                .args([what, &self.uid.to_string()])
+                .env_clear()
+                .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
+                .output()
+        };
+        // What the main thread starts would be recorded as the command.
+        let output = thread::scope(|scope| scope.spawn(run).join());
+        output
+            .ok()
+            .and_then(Result::ok)
+            .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+            .unwrap_or_default()
     }
 }

@@ -74,7 +74,7 @@ fn short_children_are_counted_whole_and_named() {
     lab.compile("stage.c", "child", "-DWORK=child_work");
     fs::write(
         lab.path("parent.sh"),
-        "echo ready; read go; for i in $(seq 300); do ./child 0.01; done; rm child",
+        "echo ready; read go; for i in $(seq 500); do ./child 0.01; done; rm child",
     )
     .unwrap();
     let (outcome, truth) = lab.profile(lab.start("sh parent.sh"));
@@ -88,7 +88,7 @@ fn short_children_are_counted_whole_and_named() {
     );
     let children: Vec<_> =
         outcome.threads().iter().filter(|thread| thread["process"] == "child").collect();
-    assert_eq!(children.len(), 300);
+    assert_eq!(children.len(), 500);
     // A child cannot measure its own exit, so the account is a little more than it says.
     let account: f64 = children.iter().map(|child| number(&child["cpu_seconds"])).sum();
     assert_within(

@@ -7,18 +7,22 @@ use serde_json::Value;
 use crate::support::{Lab, Stack, Stacks, assert_at_least, assert_within, number, run, tool};
 
 /// Boots a kernel with profd and the programs in `root/`, and gives what `script` printed.
-fn boot(lab: &Lab, series: &str, script: &str) -> String {
+pub fn boot(lab: &Lab, series: &str, script: &str) -> String {
     let init = format!(
         "#!/bin/busybox sh
          /bin/busybox --install -s /bin
-         mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
+         mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev; ip link set lo up
          ({script}) > /dev/ttyS1 2>&1 < /dev/null
          poweroff -f"
     );
+    boot_with(lab, series, &init)
+}
+
+pub fn boot_with(lab: &Lab, series: &str, init: &str) -> String {
     fs::write(lab.path("root/init"), init).unwrap();
     run(&mut lab.shell(
-        r#"cd root; programs=$(ls); mkdir -p bin proc sys dev tmp; cp "$PROFD" /bin/busybox bin; chmod +x init
-           for library in $(ldd bin/profd $programs | grep -o '[[:space:]]/[^ ]*'); do cp --parents --dereference "$library" .; done
+        r#"cd root; programs=$(find . -type f -executable); mkdir -p bin proc sys dev tmp; cp "$PROFD" /bin/busybox bin; chmod +x init
+           for library in $(ldd bin/profd $programs 2> /dev/null | grep -o '[[:space:]]/[^ ]*' | sort -u); do cp --parents --dereference "$library" .; done
            find . | cpio --quiet --create --format=newc > ../initramfs"#,
     ));
 

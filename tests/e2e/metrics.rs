@@ -1,13 +1,11 @@
 //! `/metrics`, as Prometheus and its tools read it.
 
 use std::net::TcpListener;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{fs, thread};
 
-use serde_json::Value;
-
 use crate::support::{
-    Lab, Running, assert_at_least, assert_within, eventually, free_port, http_get, run,
+    Lab, Prometheus, Running, assert_at_least, assert_within, eventually, http_get, run,
 };
 
 /// The sum of the series whose lines start with `start` and hold `part`.
@@ -24,29 +22,8 @@ fn a_real_prometheus_gets_the_workloads_rate() {
     let attached = lab.attach(workload.pid(), "--listen 127.0.0.1:0 --quiet");
     workload.release();
     let url = attached.metrics_url();
-    let target = url.trim_start_matches("http://").trim_end_matches("/metrics");
-    let job = format!(
-        "{{job_name: profd, scrape_interval: 1s, static_configs: [{{targets: ['{target}']}}]}}"
-    );
-    fs::write(lab.path("prometheus.yml"), format!("scrape_configs: [{job}]")).unwrap();
-    let server = format!("127.0.0.1:{}", free_port());
-    let _prometheus = Running::start(&mut lab.command(
-        "prometheus",
-        &format!(
-            "--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address={server}"
-        ),
-    ));
-    let query = |expression: &str| -> Option<f64> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-        let page = http_get(&format!(
-            "http://{server}/api/v1/query?time={now}&query={}",
-            expression.replace('[', "%5B").replace(']', "%5D")
-        ));
-        serde_json::from_str::<Value>(&page.ok()?).ok()?["data"]["result"][0]["value"][1]
-            .as_str()?
-            .parse()
-            .ok()
-    };
+    let prometheus = Prometheus::start(&lab, &[attached.address()]);
+    let query = |expression| prometheus.value(expression);
     eventually("nine scrapes", || query("sum_over_time(up[1m])").filter(|scrapes| *scrapes >= 9.0));
 
     // The workload keeps its CPU time at 40% of the clock's.

@@ -29,9 +29,7 @@ fn inside_a_pid_namespace_targets_have_the_ids_seen_there() {
         until deeper=$(pgrep -x deeper); do sleep 0.05; done
         echo "beside $beside"; echo "deeper $deeper"
         "$PROFD" --pid $beside,$outer -d 1 -F 997 --no-listen -o inside.pb.gz"#;
-    let mut command = lab.command("unshare", "--pid --fork --mount-proc sh -ec");
-    let finished =
-        Running::start(command.arg(script).env("PROFD", crate::support::PROFD)).finish().success();
+    let finished = lab.in_namespace(script);
     let outcome = Outcome::new(&lab, "inside.pb.gz".to_owned(), finished);
 
     for name in ["beside", "deeper"] {
@@ -70,9 +68,7 @@ fn a_stranger_that_gets_the_targets_pid_is_not_followed() {
         echo $((target - 1)) > /proc/sys/kernel/ns_last_pid
         ./stranger 0.3 & test $! = $target
         wait $!; kill $keeper; wait $profd"#;
-    let mut command = lab.command("unshare", "--pid --fork --mount-proc sh -ec");
-    let finished =
-        Running::start(command.arg(script).env("PROFD", crate::support::PROFD)).finish().success();
+    let finished = lab.in_namespace(script);
     let outcome = Outcome::new(&lab, "reuse.pb.gz".to_owned(), finished);
     assert!(
         outcome.threads().iter().all(|thread| thread["name"] == "sleep"),

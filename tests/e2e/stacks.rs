@@ -132,6 +132,8 @@ fn every_way_of_linking_gives_the_same_stack() {
         "-static",
         "-static-pie",
         "-fuse-ld=gold",
+        "-fuse-ld=lld",
+        "-fuse-ld=mold",
         "-static -Wl,--no-eh-frame-hdr",
         "-g -fno-asynchronous-unwind-tables",
     ] {

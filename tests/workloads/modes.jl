@@ -63,6 +63,7 @@ end
 @noinline yields() = sleep(0.01)
 @noinline waits() = (blocks_in_c(); yields())
 
+@noinline simulate() = (foreach(_ -> compute(), 1:10); foreach(_ -> multiply(), 1:30); allocate())
 @noinline hundred() = for _ in 1:100; multiply(); end
 
 function drive(step, seconds)

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{Run as _, cargo, workspace};
-use crate::{ebpf, tools};
+use crate::{ebpf, tools, web};
 
 pub fn run() -> Result<()> {
     cargo().args(["fmt", "--all", "--check"]).run()?;
@@ -14,8 +14,24 @@ pub fn run() -> Result<()> {
         .run()?;
     ebpf::cargo(&tools::bpf::toolchain()?, "clippy")?.args(["--", "-Dwarnings"]).run()?;
 
-    tools::apt::install(&["shellcheck", "cppcheck"])?;
-    lint_files(Command::new("shellcheck"), &[".ci/run", "*.sh"])?;
+    let deny = tools::conda::environment("cargo-deny", &["cargo-deny"])?.join("bin/cargo-deny");
+    Command::new(deny)
+        .args(["--log-level", "error", "check", "licenses"])
+        .current_dir(workspace())
+        .run()?;
+
+    web::install()?;
+    web::npm(&["run", "lint"])?;
+    tools::apt::install(&["cppcheck", "golang-go", "hlint", "shellcheck"])?;
+    lint_files(Command::new("shellcheck"), &[".ci/run", "*.sh", "packaging/debian/p*"])?;
+    lint_files(Command::new("hlint"), &["*.hs"])?;
+    let mut vet = Command::new("go");
+    vet.arg("vet");
+    lint_files(vet, &["*.go"])?;
+    // Julia's linters are packages, which need its registry. Its own parser finds what can be found without.
+    let mut julia = Command::new(tools::workloads::julia("1.12")?.join("bin/julia"));
+    julia.args(["--startup-file=no", "-e", "foreach(file -> Base.JuliaSyntax.parseall(Expr, read(file, String); filename = file), ARGS)"]);
+    lint_files(julia, &["*.jl"])?;
     let mut cppcheck = Command::new("cppcheck");
     cppcheck.args([
         "--quiet",

@@ -2,14 +2,17 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod ebpf;
 #[path = "../../profiler-ebpf/fingerprint.rs"]
 mod fingerprint;
 mod lint;
 mod python_layouts;
+mod screenshots;
 mod shell;
 mod test;
 mod tools;
+mod web;
 mod workload;
 
 use std::process::ExitCode;
@@ -40,6 +43,20 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Bundle the web page into profiler-user/web/dist
+    Web {
+        /// Compare with the committed bundle, and leave it as it is
+        #[arg(long)]
+        check: bool,
+    },
+    /// Make the README's pictures again
+    Screenshots,
+    /// Make a static binary, a tarball and a Debian package in target/dist
+    Dist {
+        /// Then profile a process with each, and with the result of `cargo install --git`
+        #[arg(long)]
+        check: bool,
+    },
     /// Compare profd with other profilers on the same work
     Bench,
     /// Run the formatters and linters
@@ -55,6 +72,9 @@ fn main() -> ExitCode {
         Task::Ebpf { check: true } => ebpf::check(),
         Task::Bench => bench::run(),
         Task::PythonLayouts { check } => python_layouts::run(check),
+        Task::Web { check } => web::build(check),
+        Task::Screenshots => screenshots::run(),
+        Task::Dist { check } => dist::run(check),
         Task::Lint => lint::run(),
     };
     match result {

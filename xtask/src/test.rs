@@ -1,30 +1,59 @@
 //! Runs the tests, as root and with the tools that they need.
 
-use std::env;
+use std::{env, thread};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use crate::shell::{Run as _, cargo, is_root};
-use crate::tools;
+use crate::{tools, web};
 
-const PACKAGES: &[&str] =
-    &["binutils", "util-linux", "sudo", "golang-go", "prometheus", "libxml2-utils"];
+const CARGO_TEST: [&str; 6] =
+    ["test", "--release", "--locked", "--no-fail-fast", "--package", "profd"];
+const PACKAGES: &[&str] = &[
+    "binutils",
+    "chromium",
+    "curl",
+    "debuginfod",
+    "dwz",
+    "golang-go",
+    "libc6-dbg",
+    "libfuse3-dev",
+    "libxml2-utils",
+    "lld",
+    "mold",
+    "openssl",
+    "procps",
+    "prometheus",
+    "sudo",
+    "tmux",
+    "util-linux",
+    "xz-utils",
+];
 
 pub fn run(filters: &[String]) -> Result<()> {
-    tools::apt::install(PACKAGES)?;
-    tools::workloads::install()?;
-    tools::guest::install()?;
+    let install = || {
+        tools::apt::install(PACKAGES)?;
+        tools::workloads::install()?;
+        tools::guest::install()?;
+        web::install()
+    };
+    // Installing mostly waits, so the build goes on beside it.
+    thread::scope(|scope| {
+        let installing = scope.spawn(install);
+        let built = cargo().args(CARGO_TEST).arg("--no-run").run();
+        installing.join().map_err(|_| anyhow!("cannot install the tools"))?.and(built)
+    })?;
     cargo_test(filters)
 }
 
 pub fn run_in_guests() -> Result<()> {
     tools::guest::install()?;
-    cargo_test(&["guest::".to_owned(), "--nocapture".to_owned()])
+    cargo_test(&["guest::".to_owned(), "machine::".to_owned(), "--nocapture".to_owned()])
 }
 
 fn cargo_test(arguments: &[String]) -> Result<()> {
     let mut command = cargo();
-    command.args(["test", "--release", "--locked", "--no-fail-fast", "--package", "profd"]);
+    command.args(CARGO_TEST);
     if !is_root() {
         // Only the tests run as root, not the build.
         let runner = serde_json::json!([

@@ -12,9 +12,9 @@ mod watches;
 
 pub use btf::BTF_PATH;
 pub use drain::{Drain, Waker};
-pub use perf::online_cpus;
+pub use perf::{online_cpus, perf_needs_admin};
 pub use programs::{Extras, Losses, Programs};
-pub use tables::Tables;
+pub use tables::{TableMaps, Tables};
 pub use watches::Watches;
 
 use std::ffi::OsStr;
@@ -63,6 +63,7 @@ impl Event {
 }
 
 /// Executable memory, as perf or `/proc` describes it.
+#[derive(Clone)]
 pub struct Region {
     /// A thread of the process that was alive at the time.
     pub tid: u32,

@@ -15,6 +15,12 @@ pub fn online_cpus() -> Result<Vec<u32>> {
         .context("cannot list the CPUs: is /sys mounted?")
 }
 
+/// Debian's and Ubuntu's kernels have a further level, at which older ones ignore `CAP_PERFMON`.
+pub fn perf_needs_admin() -> bool {
+    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
+    level.trim().parse().is_ok_and(|level: i32| level > 2)
+}
+
 /// Opens a software event for everything that runs on `cpu`.
 pub fn open(mut attributes: perf_event_attr, cpu: u32) -> Result<OwnedFd> {
     attributes.size = size_of::<perf_event_attr>() as u32;

@@ -1,7 +1,12 @@
 //! Writes unwind rules and mappings into the kernel's maps.
 
-use anyhow::Result;
-use aya::maps::{Array, HashMap, MapData};
+use std::mem;
+use std::os::fd::AsFd as _;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use anyhow::{Result, anyhow, ensure};
+use aya::maps::{Array, HashMap, Map, MapData};
 use bytemuck::Zeroable as _;
 use foldhash::HashSet;
 use profd_common::arch::Rule;
@@ -13,9 +18,35 @@ use profd_common::tables::{
 };
 use rustix::thread::{MembarrierCommand, membarrier};
 
-use super::programs::take_map;
 use super::{Plain, Programs};
 use crate::limits::Limit;
+
+/// Rises with every table of mappings, whoever writes it.
+static SERIAL: AtomicU64 = AtomicU64::new(0);
+
+/// The maps themselves. Only the latest [`Tables`] may write to them.
+pub struct TableMaps {
+    maps: [MapData; 6],
+    has_successor: Arc<AtomicBool>,
+}
+
+impl TableMaps {
+    pub fn new(programs: &mut Programs) -> Result<Self> {
+        let mut take = |name| match programs.ebpf.take_map(name) {
+            Some(Map::HashMap(map) | Map::LruHashMap(map) | Map::Array(map)) => Ok(map),
+            _ => Err(anyhow!("the BPF object has no map {name}")),
+        };
+        let maps = [
+            take("MAPPINGS")?,
+            take("BLOCKS")?,
+            take("ROWS")?,
+            take("RULES")?,
+            take("INTERPRETERS")?,
+            take("SENT_CODE")?,
+        ];
+        Ok(Self { maps, has_successor: Arc::default() })
+    }
+}
 
 pub struct Tables {
     mappings: HashMap<MapData, u32, Plain<MappingTable>>,
@@ -27,24 +58,43 @@ pub struct Tables {
     installed: HashSet<BlockKey>,
     used_chunks: u32,
     used_rules: usize,
-    serial: u64,
+    has_successor: Arc<AtomicBool>,
 }
 
 impl Tables {
-    pub fn new(programs: &mut Programs) -> Result<Self> {
-        let ebpf = &mut programs.ebpf;
-        Ok(Self {
-            mappings: take_map(ebpf, "MAPPINGS")?,
-            blocks: take_map(ebpf, "BLOCKS")?,
-            rows: take_map(ebpf, "ROWS")?,
-            rules: take_map(ebpf, "RULES")?,
-            interpreters: take_map(ebpf, "INTERPRETERS")?,
-            sent_code: take_map(ebpf, "SENT_CODE")?,
+    pub fn new(maps: &mut TableMaps) -> Result<Self> {
+        mem::take(&mut maps.has_successor).store(true, Ordering::SeqCst);
+        let open =
+            |map: &MapData| anyhow::Ok(MapData::from_fd(map.fd().as_fd().try_clone_to_owned()?)?);
+        let [mappings, blocks, rows, rules, interpreters, sent_code] = &maps.maps;
+        let mut tables = Self {
+            mappings: Map::HashMap(open(mappings)?).try_into()?,
+            blocks: Map::HashMap(open(blocks)?).try_into()?,
+            rows: Map::Array(open(rows)?).try_into()?,
+            rules: Map::Array(open(rules)?).try_into()?,
+            interpreters: Map::HashMap(open(interpreters)?).try_into()?,
+            sent_code: Map::HashMap(open(sent_code)?).try_into()?,
             installed: HashSet::default(),
             used_chunks: 0,
             used_rules: 0,
-            serial: 0,
-        })
+            has_successor: maps.has_successor.clone(),
+        };
+        tables.installed = tables.blocks.keys().flatten().map(|key| key.0).collect();
+        tables.forget_all();
+        Ok(tables)
+    }
+
+    fn check_turn(&self) -> Result<()> {
+        ensure!(!self.has_successor.load(Ordering::SeqCst), "another unwinder has taken over");
+        Ok(())
+    }
+
+    /// The rules, and which bytecode has been sent.
+    pub fn forget_all(&mut self) {
+        for fingerprint in self.sent_code.keys().flatten().collect::<Vec<_>>() {
+            self.forget_code(fingerprint);
+        }
+        self.clear();
     }
 
     /// Replaces a process's table, and gives the new one's serial. `entries` are sorted.
@@ -53,15 +103,13 @@ impl Tables {
         image: ImageId,
         entries: impl Iterator<Item = MappingEntry>,
     ) -> Result<u64> {
-        self.serial += 1;
-        let mut table = MappingTable {
-            image,
-            serial: self.serial,
-            entries: [MappingEntry::UNUSED; MAX_MAPPINGS],
-        };
+        self.check_turn()?;
+        let serial = SERIAL.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut table =
+            MappingTable { image, serial, entries: [MappingEntry::UNUSED; MAX_MAPPINGS] };
         table.entries.iter_mut().zip(entries).for_each(|(slot, entry)| *slot = entry);
         self.mappings.insert(image.tgid, Plain(table), 0)?;
-        Ok(self.serial)
+        Ok(serial)
     }
 
     pub fn remove_mappings(&mut self, image: ImageId) {
@@ -94,8 +142,10 @@ impl Tables {
         rows: &[Row],
         rules: impl Iterator<Item = &'a Rule>,
     ) -> Result<()> {
+        self.check_turn()?;
         let chunks = rows.len().div_ceil(ROWS_PER_CHUNK) as u32;
         if self.used_chunks + chunks > MAX_CHUNKS || self.installed.len() >= MAX_BLOCKS as usize {
+            Limit::Rules.reach();
             self.clear();
         }
         for rule in rules.skip(self.used_rules) {
@@ -118,7 +168,9 @@ impl Tables {
 
     /// Makes room by forgetting every rule. Those that are still hot come back with the next miss.
     pub fn clear(&mut self) {
-        Limit::Rules.reach();
+        if self.installed.is_empty() && self.used_rules == 0 || self.check_turn().is_err() {
+            return;
+        }
         for key in self.installed.drain() {
             let _ = self.blocks.remove(&Plain(key));
         }

@@ -57,6 +57,9 @@ pub enum Action {
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// The process in which a recording reads symbols
+    #[command(hide = true)]
+    ReadSymbols { memory_limit: u64 },
     /// Write the man pages into a folder
     #[command(hide = true)]
     Manual { folder: std::path::PathBuf },

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use std::{env, fmt};
 
 use anyhow::Result;
-use nix::unistd::{setgid, setgroups, setuid};
-use rustix::process::{Pid, Resource, Rlimit, kill_process, setrlimit};
+use rustix::process::{Gid, Pid, Resource, Rlimit, Uid, kill_process, setrlimit};
+use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 use tokio::process::{Child, Command};
 
 use super::signals::Received;
@@ -65,20 +65,16 @@ impl Launched {
         let mut command = Command::new(program);
         command.args(arguments);
         let caller = Caller::of_sudo();
-        if let Some(account) = caller.as_ref().and_then(Caller::account) {
-            command
-                .env("HOME", account.dir)
-                .env("USER", &account.name)
-                .env("LOGNAME", account.name)
-                .env("SHELL", account.shell);
-        }
-        let identity = caller.map(|caller| (caller.groups(), caller));
+        command.envs(caller.iter().flat_map(Caller::variables));
+        let identity = caller.map(|caller| {
+            (caller.groups().into_iter().map(Gid::from_raw).collect::<Vec<_>>(), caller)
+        });
         let prepare = move || {
             setrlimit(Resource::Nofile, descriptors)?;
             if let Some((groups, caller)) = &identity {
-                setgroups(groups)?;
-                setgid(caller.gid.into())?;
-                setuid(caller.uid.into())?;
+                set_thread_groups(groups)?;
+                set_thread_gid(Gid::from_raw(caller.gid))?;
+                set_thread_uid(Uid::from_raw(caller.uid))?;
             }
             // Capabilities that were granted to profd are not for the command.
             Ok(rustix::thread::clear_ambient_capability_set()?)

@@ -17,7 +17,7 @@ use clap::CommandFactory as _;
 pub use self::launch::CannotStart;
 use crate::cli::{Action, Arguments};
 use crate::serve::marks::{self, Mark};
-use crate::{elf, ui};
+use crate::{elf, symbols, ui};
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     elf::survive_truncation()?;
@@ -31,6 +31,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         }
         Some(Action::Doctor { pid }) => return doctor::run(pid),
         Some(Action::Report(options)) => report::run(options)?,
+        Some(Action::ReadSymbols { memory_limit }) => symbols::serve(memory_limit)?,
         Some(Action::Manual { folder }) => clap_mangen::generate_to(Arguments::command(), folder)?,
         Some(Action::Completions { shell }) => {
             let mut script = Vec::new();

@@ -1,5 +1,6 @@
 //! What profd itself reads from an ELF file. Code is addressed by its offset in the file.
 
+mod go;
 mod mapped;
 mod symbols;
 
@@ -13,9 +14,13 @@ use object::elf::{EM_X86_64, PF_X, PT_GNU_EH_FRAME, PT_LOAD};
 use object::read::elf::{ElfFile64, FileHeader as _, ProgramHeader as _};
 use object::{Object as _, ObjectSection as _, ObjectSymbol};
 
+pub use self::go::{GoFunction, GoTable};
 pub use self::mapped::survive_truncation;
 pub use self::symbols::Symbols;
 use crate::arch::{self, Code, Entries, FrameIndex, Rule, RuleRange};
+
+/// Linkers make a dozen. Each lookup goes through them.
+const MAX_SEGMENTS: usize = 256;
 
 pub type Object<'a> = ElfFile64<'a, LE>;
 
@@ -27,6 +32,7 @@ pub struct Elf {
     pub build_id: Vec<u8>,
     frames: OnceLock<FrameIndex>,
     symbols: OnceLock<Symbols>,
+    go: OnceLock<Option<GoTable>>,
     entries: Entries,
 }
 
@@ -52,7 +58,9 @@ impl Elf {
         ensure!(header.e_machine(LE) == EM_X86_64, "it is not x86-64 code");
         let headers =
             header.program_headers(LE, &*bytes).context("its program headers are damaged")?;
-        let of_type = |wanted| headers.iter().filter(move |header| header.p_type(LE) == wanted);
+        let of_type = |wanted| {
+            headers.iter().take(MAX_SEGMENTS).filter(move |header| header.p_type(LE) == wanted)
+        };
         let segments = of_type(PT_LOAD).map(|load| Segment {
             offsets: load.p_offset(LE)
                 ..load.p_offset(LE).saturating_add(load.p_filesz(LE)).min(bytes.len() as u64),
@@ -67,6 +75,7 @@ impl Elf {
             bytes,
             frames: OnceLock::new(),
             symbols: OnceLock::new(),
+            go: OnceLock::new(),
             entries: Entries::default(),
         })
     }
@@ -160,6 +169,10 @@ impl Elf {
 
     pub fn frames(&self) -> &FrameIndex {
         self.frames.get_or_init(|| FrameIndex::new(self))
+    }
+
+    pub fn go(&self) -> Option<&GoTable> {
+        self.go.get_or_init(|| GoTable::find(self)).as_ref()
     }
 
     /// Makes it seem to have no unwind info, and if `symbols_too` no symbols.

@@ -6,6 +6,8 @@ use object::{Object as _, ObjectSymbol as _, SymbolKind};
 
 use super::Elf;
 
+const MAX_EXPORTS: usize = 1 << 20;
+
 #[derive(Default)]
 pub struct Symbols {
     /// Sorted. Of several names for one function, the plainest comes first.
@@ -25,6 +27,7 @@ impl Symbols {
         let mut exports = Vec::new();
         for symbol in object
             .dynamic_symbols()
+            .take(MAX_EXPORTS)
             .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
         {
             if let (Some(offset), Ok(name)) = (elf.offset_of(symbol.address()), symbol.name_bytes())

@@ -38,6 +38,21 @@ impl Folder {
         }
     }
 
+    /// Makes it, and those above it, if they are missing.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        if let (Err(_), Some(parent), Some(name)) =
+            (fs::symlink_metadata(path), path.parent(), path.file_name())
+        {
+            let parent = Self::create(parent)?;
+            rustix::fs::mkdirat(&parent.handle, name, Mode::from(0o750))?;
+            let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            give_to_caller(
+                &rustix::fs::openat(&parent.handle, name, flags, Mode::empty())?.into(),
+            )?;
+        }
+        Self::open(path)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -69,10 +84,6 @@ impl Folder {
 
     pub fn remove(&self, name: &OsStr) -> io::Result<()> {
         fs::remove_file(self.held().join(name))
-    }
-
-    pub fn give_to_caller(&self) -> io::Result<()> {
-        give_to_caller(&File::open(self.held())?)
     }
 
     /// Removes what a crash has left half written. A younger file may be another profd's.

@@ -13,22 +13,32 @@ use crate::text::clean;
 
 /// Unpacked. A recording with a million distinct stacks takes a fifth of it.
 const MAX_BYTES: u64 = 1 << 30;
+/// Past this size, a file may unpack only to so many times its own. Deep recursion comes to 300.
+const MODEST_BYTES: u64 = 128 << 20;
+const MAX_RATIO: u64 = 100;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// `frequency` is that of folded stacks, which do not say.
 pub fn read(path: &Path, frequency: Option<u32>) -> Result<Profile> {
-    let mut file = BufReader::new(File::open(path)?);
+    let file = File::open(path)?;
+    let packed = file
+        .metadata()
+        .ok()
+        .filter(std::fs::Metadata::is_file)
+        .map_or(MAX_BYTES, |about| about.len());
+    let (mut file, most) =
+        (BufReader::new(file), packed.saturating_mul(MAX_RATIO).clamp(MODEST_BYTES, MAX_BYTES));
     let is_packed = file.fill_buf()?.starts_with(GZIP_MAGIC);
     let source: Box<dyn Read> =
         if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     let mut bytes = Vec::new();
-    let length = source.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+    let length = source.take(most + 1).read_to_end(&mut bytes);
     let length =
         length.map_err(|error| anyhow!("it is damaged or cut short ({error}): copy it again"))?;
     ensure!(
-        length as u64 <= MAX_BYTES,
-        "it is larger than {} GiB unpacked: record for a shorter time",
-        MAX_BYTES >> 30
+        length as u64 <= most,
+        "it is larger than {} MiB unpacked: if it is a recording, record for a shorter time, or unpack it with gunzip",
+        most >> 20
     );
 
     let name = clean(path.file_name().unwrap_or_default().as_encoded_bytes());

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-pub use self::object::{MAX_OBJECT_BYTES, read_object};
+pub use self::object::{JitObject, MAX_OBJECT_BYTES, read_object};
 use self::ranges::Ranges;
 use crate::arch::{self, Code, RuleRange};
 use crate::capture::Region;

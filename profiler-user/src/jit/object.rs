@@ -9,6 +9,8 @@ use object::{
     RelocationTarget, SectionIndex, SectionKind, SymbolKind,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::Unit;
 use crate::arch;
 use crate::elf::{Object, Section};
@@ -41,7 +43,7 @@ pub fn read_object(bytes: &[u8], placement: Option<Range<u64>>, address: u64) ->
         let name = section.name().ok().filter(|name| name.starts_with(".debug_"))?;
         Some((name.to_owned(), linked.relocated(section.index(), 0)?.into_owned()))
     });
-    let mut description = Described {
+    let mut description = JitObject {
         start: range.start,
         functions: linked.object.symbols().filter(is_function).filter_map(function).collect(),
         sections: sections.collect(),
@@ -136,7 +138,8 @@ impl<'a> Linked<'a> {
     }
 }
 
-struct Described {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct JitObject {
     start: u64,
     /// Sorted.
     functions: Vec<(Range<u64>, Name)>,
@@ -146,8 +149,19 @@ struct Described {
 
 type Context<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
 
-impl Description for Described {
+impl Description for JitObject {
     fn lines(&self, offsets: &[u64]) -> Vec<Vec<SourceLine>> {
+        offsets.iter().map(|offset| self.symbol(self.start + offset).unwrap_or_default()).collect()
+    }
+
+    fn object(&self) -> Option<&JitObject> {
+        Some(self)
+    }
+}
+
+impl JitObject {
+    /// With files, lines and inlined calls.
+    pub fn dwarf_lines(&self, offsets: &[u64]) -> Vec<Vec<SourceLine>> {
         let section = |id: gimli::SectionId| {
             let found = self.sections.iter().find(|(name, _)| name == id.name());
             Ok::<_, gimli::Error>(EndianSlice::new(
@@ -163,9 +177,7 @@ impl Description for Described {
         };
         offsets.iter().map(lines).collect()
     }
-}
 
-impl Described {
     fn symbol(&self, address: u64) -> Option<Vec<SourceLine>> {
         let before = self.functions.partition_point(|(range, _)| range.start <= address);
         let (_, name) =

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
@@ -19,10 +20,13 @@ use crate::profile::{
     Activity, Importer, Info, Integrity, Labels, Profile, Role, SampleKey, State, Weight,
 };
 use crate::runtime::Runtime;
+use crate::symbols::Symbolizer;
 use crate::unwind::{Batch, Sample, Seen};
 
 /// By then, nothing that is held back refers to a thread that has ended.
 const RETIREMENT_AGE: Nanos = 3 * SECOND;
+/// At the end, debug files that are on their way get this long.
+const LAST_CALL: Duration = Duration::from_secs(5);
 /// Smaller tables are not worth moving.
 const SMALL_TABLES: usize = 4 << 20;
 /// The size is checked at the latest after so many new stacks.
@@ -56,7 +60,7 @@ impl Collector {
         Self {
             shared,
             weight,
-            names: Names::default(),
+            names: Names::new(Symbolizer::new(budget.symbols())),
             reader,
             pools,
             waits,
@@ -71,6 +75,7 @@ impl Collector {
 
     pub fn run(mut self, batches: &Receiver<Message<Batch>>) {
         let (mut tidy, mut each_second) = (Interval::new(TIDY_INTERVAL), Interval::new(SECOND));
+        let mut last_call = None;
         for message in batches {
             match message {
                 Message::Data(batch) => {
@@ -83,9 +88,18 @@ impl Collector {
                 Message::Resident(time, bytes) => {
                     self.tallies.values_mut().for_each(|tally| tally.add_resident(time, bytes));
                 }
-                Message::Snapshot(snapshot) => self.answer(*snapshot),
+                Message::Snapshot(snapshot) => {
+                    let deadline = if snapshot.is_final {
+                        *last_call.get_or_insert_with(|| Instant::now() + LAST_CALL)
+                    } else {
+                        Instant::now()
+                    };
+                    self.names.improve(&mut self.tables, &mut self.reader, deadline);
+                    self.answer(*snapshot);
+                }
             }
             if tidy.is_due() || self.tables.stacks.len() > self.checked_stacks + STACKS_PER_CHECK {
+                self.names.improve(&mut self.tables, &mut self.reader, Instant::now());
                 self.names.tidy(&mut self.reader);
                 self.pools.tidy(&self.shared.lock().ledger);
                 self.bound_tables();
@@ -289,7 +303,7 @@ impl Collector {
         }
     }
 
-    fn answer(&mut self, Snapshot { tally, action, reply, time, info, mut threads }: Snapshot) {
+    fn answer(&mut self, Snapshot { tally, action, reply, time, info, mut threads, .. }: Snapshot) {
         self.catch_up(time, Nanos::MAX);
         let Info { unwound_in_kernel, unwound_in_daemon, .. } = self.tables.info;
         let info = Info { unwound_in_kernel, unwound_in_daemon, ..info };

@@ -11,13 +11,13 @@ mod collect;
 mod names;
 mod phases;
 mod shed;
+mod supervise;
 mod tally;
 mod targets;
 mod track;
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -26,15 +26,15 @@ use tokio::sync::{Notify, oneshot};
 
 use self::collect::Collector;
 use self::phases::Phases;
+use self::supervise::{Backlog, Stage};
 pub use self::targets::Target;
 use self::track::Tracker;
-use crate::capture::{Drain, Extras, Programs, Tables, Waker, Watches};
+use crate::capture::{Drain, Extras, Programs, TableMaps, Waker, Watches};
 use crate::clock::{self, Nanos, SECOND};
 use crate::limits::Budget;
 use crate::process::{Ledger, Threads};
 use crate::profile::{Info, Labels, Profile};
 use crate::serve::Metrics;
-use crate::unwind::{Batch, Unwinder, Update};
 
 /// How often the stages let go of what they no longer need.
 const TIDY_INTERVAL: Nanos = 5 * SECOND;
@@ -53,7 +53,7 @@ pub struct Shared(Arc<Mutex<Live>>);
 
 impl Shared {
     pub fn lock(&self) -> MutexGuard<'_, Live> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
@@ -79,6 +79,8 @@ struct Snapshot {
     time: Nanos,
     info: Info,
     threads: Threads,
+    /// Sampling has stopped.
+    is_final: bool,
 }
 
 enum Request {
@@ -126,14 +128,14 @@ impl Recording {
     pub fn start(target: Target, settings: &Settings, metrics: Metrics) -> Result<Self> {
         let mut programs = Programs::load(settings.extras)?;
         let drain = Drain::new(&mut programs)?;
-        let unwinder = Unwinder::new(Tables::new(&mut programs)?);
+        let maps = TableMaps::new(&mut programs)?;
         let watches = Watches::new(&mut programs)?;
         let search = target.follow(&mut programs, settings.with_descendants)?;
 
         let (requests, request_receiver) = mpsc::channel();
         let (updates, update_receiver) = mpsc::channel();
         let (batches, batch_receiver) = mpsc::sync_channel(MAX_BATCHES);
-        let backlog = Arc::new(AtomicUsize::new(0));
+        let backlog = Arc::<Backlog>::default();
         let live = Live { ledger: Ledger::default(), metrics, phases: Phases::default() };
         let recording = Self {
             shared: Shared(Arc::new(Mutex::new(live))),
@@ -146,7 +148,12 @@ impl Recording {
         let mut tracker =
             Tracker::new(programs, drain, search, &recording, updates, backlog.clone());
         spawn("collect", move || collector.run(&batch_receiver))?;
-        spawn("unwind", move || unwind(unwinder, &update_receiver, &batches, &backlog))?;
+        let stage = Stage::new(update_receiver, batches, backlog, settings.budget);
+        spawn("supervise", move || {
+            stage
+                .supervise(maps)
+                .unwrap_or_else(|error| tracing::error!("cannot unwind: {error:#}"))
+        })?;
         tracker.start_sampling(settings)?;
         spawn("track", move || tracker.run(&request_receiver))?;
         Ok(recording)
@@ -188,47 +195,9 @@ fn spawn(name: &str, stage: impl FnOnce() + Send + 'static) -> Result<()> {
     thread::Builder::new().name(name.into()).spawn(stage).map(drop).context("cannot start a thread")
 }
 
-fn unwind(
-    mut unwinder: Unwinder,
-    updates: &Receiver<Message<Vec<Update>>>,
-    batches: &SyncSender<Message<Batch>>,
-    backlog: &AtomicUsize,
-) {
-    let mut tidy = Interval::new(TIDY_INTERVAL);
-    let mut waiting = VecDeque::new();
-    loop {
-        let first = if waiting.is_empty() { updates.recv().ok() } else { None };
-        for message in first.into_iter().chain(updates.try_iter()) {
-            if let Message::Data(updates) = &message {
-                for update in updates {
-                    unwinder.anticipate(update);
-                }
-            }
-            waiting.push_back(message);
-        }
-        let Some(message) = waiting.pop_front() else { return };
-        let next = match message {
-            Message::Snapshot(mut snapshot) => {
-                snapshot.info.throttling = unwinder.quotas.read();
-                Message::Snapshot(snapshot)
-            }
-            Message::Resident(time, bytes) => Message::Resident(time, bytes),
-            Message::Data(updates) => {
-                let bytes = updates.iter().map(Update::bytes).sum();
-                for update in updates {
-                    unwinder.apply(update);
-                }
-                backlog.fetch_sub(bytes, Ordering::Relaxed);
-                Message::Data(unwinder.take_batch())
-            }
-        };
-        if batches.send(next).is_err() {
-            return;
-        }
-        if tidy.is_due() {
-            unwinder.tidy(clock::now());
-        }
-    }
+/// A panic on another thread leaves what it guards usable.
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// For chores that a stage does between other work.

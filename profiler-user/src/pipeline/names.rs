@@ -1,6 +1,7 @@
 //! Gives each frame its location in the profile, naming it the first time that it is seen.
 
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 
@@ -11,7 +12,6 @@ use crate::symbols::{KernelSymbols, Symbolizer};
 use crate::text::{Name, clean, hex};
 use crate::unwind::{Batch, Frame, Sample, Seen};
 
-#[derive(Default)]
 pub struct Names {
     symbolizer: Symbolizer,
     kernel_symbols: OnceLock<KernelSymbols>,
@@ -21,6 +21,11 @@ pub struct Names {
 }
 
 impl Names {
+    pub fn new(symbolizer: Symbolizer) -> Self {
+        let (kernel_symbols, modules, frames, kernel_frames) = Default::default();
+        Self { symbolizer, kernel_symbols, modules, frames, kernel_frames }
+    }
+
     /// Names the frames of `batch` that are new.
     pub fn learn(&mut self, profile: &mut Profile, reader: &mut Reader, batch: &Batch) {
         let mut new: HashMap<ModuleId, HashSet<u64>> = HashMap::default();
@@ -33,20 +38,50 @@ impl Names {
             new.entry(frame.module).or_default().insert(frame.offset);
         }
         for (id, offsets) in new {
-            let (module, offsets) = (&batch.modules[&id], Vec::from_iter(offsets));
-            self.modules.insert(id, Arc::downgrade(module));
-            let mut names = self.symbolizer.name(module, &offsets);
-            if let Some(runtime) = reader.library(module) {
-                names.iter_mut().flatten().for_each(|line| runtime.tidy_name(line));
-            }
-            let build_id = module.elf().map(|elf| hex(&elf.build_id)).unwrap_or_default();
-            let binary = Binary { path: module.name.clone(), build_id: build_id.into() };
-            for (offset, lines) in offsets.into_iter().zip(names) {
-                let stored_offset = if module.file.is_some() { offset } else { 0 };
-                let location = profile.add_location(Some(binary.clone()), stored_offset, lines);
-                reader.learn(profile, location, module, offset);
-                self.frames.insert(Frame { module: id, offset }, location);
-            }
+            self.name(profile, reader, &batch.modules[&id], Vec::from_iter(offsets));
+        }
+    }
+
+    /// Names again, in past samples too, the frames whose debug files have come by `deadline`.
+    pub fn improve(&mut self, profile: &mut Profile, reader: &mut Reader, deadline: Instant) {
+        for id in self.symbolizer.improved(deadline) {
+            let Some(module) = self.modules.get(&id).and_then(Weak::upgrade) else { continue };
+            let offsets = self
+                .frames
+                .keys()
+                .filter(|frame| frame.module == id)
+                .map(|frame| frame.offset)
+                .collect();
+            self.name(profile, reader, &module, offsets);
+        }
+    }
+
+    fn name(
+        &mut self,
+        profile: &mut Profile,
+        reader: &mut Reader,
+        module: &Arc<Module>,
+        offsets: Vec<u64>,
+    ) {
+        self.modules.insert(module.id, Arc::downgrade(module));
+        let mut names = self.symbolizer.name(module, &offsets);
+        if let Some(runtime) = reader.library(module) {
+            names.iter_mut().flatten().for_each(|line| runtime.tidy_name(line));
+        }
+        let build_id = module.elf().map(|elf| hex(&elf.build_id)).unwrap_or_default();
+        let binary = Binary { path: module.name.clone(), build_id: build_id.into() };
+        for (offset, lines) in offsets.into_iter().zip(names) {
+            let (frame, stored_offset) = (
+                Frame { module: module.id, offset },
+                if module.file.is_some() { offset } else { 0 },
+            );
+            let location = profile.new_location(Some(binary.clone()), stored_offset, lines);
+            let location = match self.frames.get(&frame) {
+                Some(known) => profile.locations.replace(*known, location),
+                None => profile.locations.add(location),
+            };
+            reader.learn(profile, location, module, offset);
+            self.frames.insert(frame, location);
         }
     }
 
@@ -95,7 +130,7 @@ impl Names {
         if self.modules.len() < known {
             self.frames.retain(|frame, _| self.modules.contains_key(&frame.module));
             reader.forget_modules(|module| self.modules.contains_key(&module));
-            self.symbolizer.tidy();
+            self.symbolizer.forget(|module| self.modules.contains_key(&module));
         }
     }
 }

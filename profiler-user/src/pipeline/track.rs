@@ -1,7 +1,7 @@
 //! The first stage: drains the kernel's buffers, and keeps the threads' accounts.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::thread;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use anyhow::Result;
 use profd_common::records::kind;
 use tokio::sync::{Notify, oneshot};
 
+use super::supervise::Backlog;
 use super::targets::Search;
 use super::{
     Action, Interval, Live, Message, Recording, Request, Settings, Shared, Snapshot, TIDY_INTERVAL,
@@ -37,7 +38,7 @@ pub struct Tracker {
     shared: Shared,
     targets_ended: Arc<Notify>,
     updates: Sender<Message<Vec<Update>>>,
-    backlog: Arc<AtomicUsize>,
+    backlog: Arc<Backlog>,
     max_backlog: usize,
     info: Info,
     began: Nanos,
@@ -53,7 +54,7 @@ impl Tracker {
         search: Option<Search>,
         recording: &Recording,
         updates: Sender<Message<Vec<Update>>>,
-        backlog: Arc<AtomicUsize>,
+        backlog: Arc<Backlog>,
     ) -> Self {
         let (shared, targets_ended) = (recording.shared.clone(), recording.targets_ended.clone());
         let (info, losses) = Default::default();
@@ -110,7 +111,7 @@ impl Tracker {
         drop(live);
         self.send(updates);
         let deadline = clock::now() + INTRODUCTION_TIME;
-        while self.backlog.load(Ordering::Relaxed) > 0 && clock::now() < deadline {
+        while self.backlog.bytes.load(Ordering::Relaxed) > 0 && clock::now() < deadline {
             thread::sleep(REST / 10);
         }
         Ok(())
@@ -118,7 +119,9 @@ impl Tracker {
 
     fn send(&self, updates: Vec<Update>) {
         if !updates.is_empty() {
-            self.backlog.fetch_add(updates.iter().map(Update::bytes).sum(), Ordering::Relaxed);
+            self.backlog
+                .bytes
+                .fetch_add(updates.iter().map(Update::bytes).sum(), Ordering::Relaxed);
             let _ = self.updates.send(Message::Data(updates));
         }
     }
@@ -214,8 +217,15 @@ impl Tracker {
             phases: live.phases.list(self.began, time),
             ..self.info.clone()
         };
-        let snapshot =
-            Snapshot { tally, action, reply, time, info, threads: live.ledger.threads(time) };
+        let snapshot = Snapshot {
+            tally,
+            action,
+            reply,
+            time,
+            info,
+            threads: live.ledger.threads(time),
+            is_final: self.ended.is_some(),
+        };
         let _ = self.updates.send(Message::Snapshot(Box::new(snapshot)));
     }
 
@@ -281,7 +291,7 @@ impl Tracker {
     fn pass(&mut self, accounts: Vec<Event>) -> bool {
         self.programs.flush_log();
         let (events, until) = self.drain.read(accounts);
-        let has_room = self.backlog.load(Ordering::Relaxed) < self.max_backlog;
+        let has_room = self.backlog.bytes.load(Ordering::Relaxed) < self.max_backlog;
         let (mut updates, mut dropped, mut foreign, mut has_accounts) =
             (Vec::new(), 0, false, false);
 
@@ -330,7 +340,10 @@ impl Tracker {
         }
         drop(live);
 
-        self.count_lost("backlog", dropped);
+        self.count_lost(
+            "backlog",
+            dropped + self.backlog.abandoned.swap(0, Ordering::Relaxed) as u64,
+        );
         let maps_own_code = updates.iter().any(|update| matches!(update, Update::Mapped(..)));
         updates.push(Update::Time(until));
         self.send(updates);

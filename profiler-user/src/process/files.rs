@@ -3,16 +3,16 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write as _;
-use std::os::fd::{AsRawFd as _, OwnedFd};
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::{FileExt as _, MetadataExt as _};
-use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use foldhash::HashMap;
-use rustix::fs::{AtFlags, MemfdFlags, Mode, OFlags, ResolveFlags, StatxFlags};
+use foldhash::{HashMap, HashSet};
+use rustix::fs::MemfdFlags;
 
-use super::Module;
+use super::patience::{FILE_DEADLINE, within};
+use super::root::Identity;
+use super::{Contents, Module, Root, open_regular};
 use crate::capture::Region;
 use crate::clock::{Nanos, SECOND};
 use crate::text::clean;
@@ -22,68 +22,26 @@ const KEEP_UNUSED_FOR: Nanos = 30 * SECOND;
 const MAX_UNUSED: usize = 256;
 const VDSO: &[u8] = b"[vdso]";
 
-/// The root folder of a process, which may be a container's.
-pub struct Root(OwnedFd);
-
-impl Root {
-    /// No link can lead out of the root.
-    pub fn open(&self, path: &Path) -> Option<File> {
-        reopen(&self.locate(path, OFlags::empty())?)
-    }
-
-    /// Whether anything has that name, if only a link that leads nowhere.
-    pub fn has(&self, path: &Path) -> bool {
-        self.locate(path, OFlags::NOFOLLOW).is_some()
-    }
-
-    fn locate(&self, path: &Path, flags: OFlags) -> Option<OwnedFd> {
-        let inside = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        rustix::fs::openat2(
-            &self.0,
-            path,
-            flags | OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-            inside,
-        )
-        .ok()
-    }
-}
-
-/// Opening a FIFO would block and opening a device could act, so the kind is checked first.
-pub fn open_regular(path: impl AsRef<Path>) -> Option<File> {
-    reopen(&rustix::fs::open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?)
-}
-
-fn reopen(handle: &OwnedFd) -> Option<File> {
-    let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    // Without NONBLOCK, the file's owner could hold the open up with a lease.
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
-    rustix::fs::open(path, flags, Mode::empty()).ok().map(File::from)
-}
+/// After so many files that never answered, the rest of their file system is left alone.
+const MAX_SILENT_FILES: usize = 3;
 
 #[derive(Default)]
 pub struct Files {
     /// By device and inode, with when each was last in use.
     modules: HashMap<(u64, u64), (Arc<Module>, Nanos)>,
-    /// By mount and inode.
-    roots: HashMap<(u64, u64), Weak<Root>>,
+    roots: HashMap<Identity, Weak<Root>>,
+    /// The inodes of each device that could not be opened in time.
+    silent: HashMap<u64, HashSet<u64>>,
+    /// How many modules were left when the unused ones were last closed.
+    kept: usize,
     vdso: Option<Arc<Module>>,
 }
 
 impl Files {
     pub fn root(&mut self, tid: u32) -> Option<Arc<Root>> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let folder = rustix::fs::open(format!("/proc/{tid}/root"), flags, Mode::empty()).ok()?;
-        let status = rustix::fs::statx(
-            &folder,
-            "",
-            AtFlags::EMPTY_PATH,
-            StatxFlags::INO | StatxFlags::MNT_ID,
-        )
-        .ok()?;
-        let known = self.roots.entry((status.stx_mnt_id, status.stx_ino)).or_default();
-        let root = known.upgrade().unwrap_or_else(|| Arc::new(Root(folder)));
+        let new = Root::of(tid)?;
+        let known = self.roots.entry(new.identity.clone()).or_default();
+        let root = known.upgrade().unwrap_or_else(|| Arc::new(new));
         *known = Arc::downgrade(&root);
         Some(root)
     }
@@ -102,6 +60,9 @@ impl Files {
         if region.inode == 0 {
             return None;
         }
+        if self.modules.len() > self.kept + MAX_UNUSED {
+            self.close_unused(now);
+        }
         let key = (region.device, region.inode);
         if let Some((module, used)) = self.modules.get_mut(&key)
             && module.is_current()
@@ -110,17 +71,39 @@ impl Files {
             return Some(module.clone());
         }
         let path = region.file_path();
-        let module = match open_mapped(region, root) {
+        let name = clean(path.as_os_str().as_bytes());
+        let module = match self.open(region, root) {
             // Some JIT compilers map their code twice, through a file in memory.
-            Some(file) if !is_elf(&file) => return None,
-            Some(file) => Module::from_file(file, path.to_owned(), root.cloned()),
+            Some(contents) => Module::from_file(contents?, path.to_owned(), root.cloned()),
             None => {
-                let name = clean(path.as_os_str().as_bytes());
                 tracing::debug!("cannot open {name}, which thread {} mapped", region.tid);
                 Module::unreadable(name)
             }
         };
         Some(self.modules.entry(key).insert_entry((Arc::new(module), now)).get().0.clone())
+    }
+
+    /// The inner one is none if it is no ELF file.
+    #[expect(clippy::option_option, reason = "two things can be missing")]
+    fn open(&mut self, region: &Region, root: Option<&Arc<Root>>) -> Option<Option<Contents>> {
+        if self.silent.get(&region.device).is_some_and(|inodes| {
+            inodes.len() >= MAX_SILENT_FILES || inodes.contains(&region.inode)
+        }) {
+            return None;
+        }
+        let (wanted, root) = (region.clone(), root.cloned());
+        let open = move || {
+            open_mapped(&wanted, root.as_ref())
+                .map(|file| is_elf(&file).then(|| Contents::new(file, root.as_deref())))
+        };
+        within(FILE_DEADLINE, open).unwrap_or_else(|| {
+            tracing::warn!(
+                "{} does not answer, so its code stays unnamed: check its file system",
+                clean(&region.path)
+            );
+            self.silent.entry(region.device).or_default().insert(region.inode);
+            None
+        })
     }
 
     /// Closes the files that no process has mapped for a while.
@@ -139,6 +122,7 @@ impl Files {
                 self.modules.remove(&key);
             }
         }
+        self.kept = self.modules.len();
         self.roots.retain(|_, root| root.strong_count() > 0);
     }
 }
@@ -166,6 +150,11 @@ pub fn open_mapped(region: &Region, root: Option<&Arc<Root>>) -> Option<File> {
         .filter(|file| has_inode(file) || is_overlay(file))
         .or_else(|| root?.open(path).filter(has_inode))
         .or_else(|| {
+            root?
+                .open_unchecked(path)
+                .filter(|file| identity(file) == (region.device, region.inode))
+        })
+        .or_else(|| {
             open_regular(path).filter(|file| identity(file) == (region.device, region.inode))
         })
 }
@@ -179,7 +168,7 @@ fn own_vdso() -> Option<Module> {
     };
     let mut file = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
     file.write_all(image).ok()?;
-    Some(Module::from_file(file, OsStr::from_bytes(VDSO).into(), None))
+    Some(Module::from_file(Contents::new(file, None), OsStr::from_bytes(VDSO).into(), None))
 }
 
 /// The executable mappings of a process, or none if it has ended.

@@ -1,13 +1,14 @@
 //! A body of code that processes map: usually a file.
 
-use std::fs::File;
-use std::os::unix::fs::MetadataExt as _;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::Root;
+use anyhow::Context as _;
+
+use super::{Contents, Root};
 use crate::elf::Elf;
+use crate::jit::JitObject;
 use crate::profile::{ANONYMOUS, SourceLine};
 use crate::text::{Name, clean};
 
@@ -31,30 +32,24 @@ pub struct Module {
 pub trait Description: Send + Sync {
     /// For each offset, its lines, innermost first; none if it has no name.
     fn lines(&self, offsets: &[u64]) -> Vec<Vec<SourceLine>>;
+
+    /// If it has DWARF, which only the process without privileges may read.
+    fn object(&self) -> Option<&JitObject> {
+        None
+    }
 }
 
 pub struct ModuleFile {
-    pub file: File,
+    pub contents: Contents,
     pub path: PathBuf,
     /// Where `path` and the debug files are looked up.
     pub root: Option<Arc<Root>>,
-    version: Option<Version>,
-}
-
-/// The size and the time of the last change.
-type Version = (u64, i64, i64);
-
-fn version(file: &File) -> Option<Version> {
-    file.metadata().ok().map(|metadata| (metadata.size(), metadata.mtime(), metadata.mtime_nsec()))
 }
 
 impl Module {
-    pub fn from_file(file: File, path: PathBuf, root: Option<Arc<Root>>) -> Self {
+    pub fn from_file(contents: Contents, path: PathBuf, root: Option<Arc<Root>>) -> Self {
         let name = clean(path.as_os_str().as_encoded_bytes());
-        Self {
-            file: Some(ModuleFile { version: version(&file), file, path, root }),
-            ..Self::unreadable(name)
-        }
+        Self { file: Some(ModuleFile { contents, path, root }), ..Self::unreadable(name) }
     }
 
     pub fn anonymous() -> Self {
@@ -74,8 +69,9 @@ impl Module {
     /// Parsed on first use, since most mapped files never show in a sample.
     pub fn elf(&self) -> Option<&Elf> {
         let parse = || {
-            let file = &self.file.as_ref().filter(|_| !self.was_overwritten())?.file;
-            Elf::map(file)
+            let file = self.file.as_ref().filter(|_| !self.was_overwritten())?.contents.file();
+            file.context("its file system does not deliver it in time")
+                .and_then(Elf::map)
                 .inspect_err(|error| {
                     tracing::warn!("{}: {error:#}; its code stays unnamed", self.name);
                 })
@@ -86,17 +82,16 @@ impl Module {
 
     /// Whether the file has been written to in place, so that it no longer holds the code that ran.
     pub fn was_overwritten(&self) -> bool {
-        let Some(file) = &self.file else { return false };
-        let now = version(&file.file);
-        let only_touched = || {
-            let same_size = now.map(|version| version.0) == file.version.map(|version| version.0);
-            same_size && self.elf.get().and_then(Option::as_ref).is_none_or(Elf::keeps_its_build_id)
+        let Some(same_size) = self.file.as_ref().and_then(|file| file.contents.change()) else {
+            return false;
         };
-        now != file.version && !only_touched()
+        let only_touched = same_size
+            && self.elf.get().and_then(Option::as_ref).is_none_or(Elf::keeps_its_build_id);
+        !only_touched
     }
 
     /// Whether a process that maps the file now runs the code that this module describes.
     pub(super) fn is_current(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| version(&file.file) == file.version)
+        self.file.as_ref().is_some_and(|file| file.contents.change().is_none())
     }
 }

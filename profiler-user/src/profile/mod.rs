@@ -112,7 +112,7 @@ pub struct Line {
 }
 
 /// A line by its names, before it is entered into a profile.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct SourceLine {
     pub function: Name,
     pub file: Name,
@@ -241,6 +241,17 @@ impl Profile {
         offset: u64,
         lines: impl IntoIterator<Item = SourceLine>,
     ) -> LocationId {
+        let location = self.new_location(binary, offset, lines);
+        self.locations.add(location)
+    }
+
+    /// Enters only what it refers to.
+    pub fn new_location(
+        &mut self,
+        binary: Option<Binary>,
+        offset: u64,
+        lines: impl IntoIterator<Item = SourceLine>,
+    ) -> Location {
         let module =
             binary.as_ref().map(|binary| Name::from(base_name(&binary.path))).unwrap_or_default();
         let lines = lines.into_iter().map(|line| Line {
@@ -251,12 +262,11 @@ impl Profile {
             }),
             number: line.number,
         });
-        let location = Location {
+        Location {
             lines: lines.collect(),
             offset,
             binary: binary.map(|binary| self.binaries.add(binary)),
-        };
-        self.locations.add(location)
+        }
     }
 
     pub fn marker(&mut self, name: &str) -> LocationId {

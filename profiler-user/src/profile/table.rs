@@ -45,6 +45,15 @@ impl<Id: From<usize>, T: Hash + Eq> Table<Id, T> {
         self.values.insert_full(value).0.into()
     }
 
+    /// If the table has the value already, it stays as it is, and that one's id is given.
+    pub fn replace(&mut self, id: Id, value: T) -> Id
+    where
+        Id: Into<usize>,
+    {
+        let index = id.into();
+        self.values.replace_index(index, value).map_or_else(|(other, _)| other, |_| index).into()
+    }
+
     /// Makes an owned value only if it is new.
     pub fn add_borrowed<'a, Q: Hash + Equivalent<T> + ?Sized>(&mut self, value: &'a Q) -> Id
     where

@@ -3,6 +3,7 @@
 mod blas;
 mod ghc;
 mod gnu_openmp;
+mod go;
 mod gpu;
 mod julia;
 mod llvm_openmp;
@@ -26,6 +27,7 @@ const ALL: &[&dyn Runtime] = &[
     &julia::JuliaCode,
     &python::Python,
     &ghc::Ghc,
+    &go::Go,
     &openblas::OpenBlas,
     &gnu_openmp::GnuOpenMp,
     &llvm_openmp::LlvmOpenMp,

@@ -1,6 +1,7 @@
 //! The HTTP server.
 
 mod access;
+mod connections;
 pub mod marks;
 mod metrics;
 mod own_process;
@@ -52,9 +53,7 @@ pub async fn serve(listener: TcpListener, recording: Recording, history: History
     let guarded = stacks::routes(recording.clone(), history)
         .route_layer(from_fn_with_state(access, access::guard));
     let routes = Router::new().route("/metrics", get(metrics)).route("/healthz", get(health));
-    if let Err(error) = axum::serve(listener, routes.with_state(recording).merge(guarded)).await {
-        tracing::warn!("the HTTP server has stopped: {error}");
-    }
+    connections::accept(listener, routes.with_state(recording).merge(guarded)).await;
 }
 
 async fn is_fresh(recording: &Recording) -> bool {

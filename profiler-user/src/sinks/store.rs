@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
@@ -71,12 +71,7 @@ pub fn overlapping<'a>(files: &'a [Stored], time: &Range<Nanos>) -> &'a [Stored]
 impl Store {
     pub fn open(path: &Path, retain: Duration, limit: u64) -> Result<Self> {
         let open = || {
-            let is_new = !path.exists();
-            fs::DirBuilder::new().recursive(true).mode(0o750).create(path)?;
-            let folder = Folder::open(path)?;
-            if is_new {
-                folder.give_to_caller()?;
-            }
+            let folder = Folder::create(path)?;
             folder.remove_leftovers()?;
             io::Result::Ok(Self { files: list(path)?.into(), folder, retain, limit })
         };

@@ -3,7 +3,8 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt as _;
+use std::path::{Component, Path, PathBuf};
 
 use object::Object as _;
 
@@ -17,13 +18,7 @@ pub const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// A file that belongs to another build, or tells no more than the binary, is passed over.
 pub fn find(binary: &ModuleFile, elf: &Elf) -> Option<(File, Quality)> {
     let link = elf.object().and_then(|object| object.gnu_debuglink().ok()?);
-    let mut paths = Vec::new();
-    if let [first, rest @ ..] = &elf.build_id[..] {
-        paths.push(PathBuf::from(format!(
-            "{DEBUG_FOLDER}/.build-id/{first:02x}/{}.debug",
-            hex(rest)
-        )));
-    }
+    let mut paths = Vec::from_iter(by_build_id(&elf.build_id));
     if let (Some((name, _)), Some(folder)) = (link, binary.path.parent())
         && let Some(name) = Path::new(OsStr::from_bytes(name)).file_name()
     {
@@ -43,8 +38,35 @@ pub fn find(binary: &ModuleFile, elf: &Elf) -> Option<(File, Quality)> {
         Some((file, Quality::of_file(&candidate)))
             .filter(|(_, quality)| matches && *quality > Quality::of_file(elf))
     };
+    candidates(binary, &paths).find_map(check)
+}
+
+/// The file into which dwz has moved what the DWARF of `described` shares with that of others.
+pub fn find_shared(binary: &ModuleFile, described: &Elf) -> Option<File> {
+    let (path, build_id) = shared_link(described)?;
+    let in_folder = path.file_name().map(|name| Path::new(DEBUG_FOLDER).join(".dwz").join(name));
+    let beside = binary.path.parent().map(|folder| folder.join(path));
+    let paths: Vec<_> = [by_build_id(build_id), in_folder, beside].into_iter().flatten().collect();
+    candidates(binary, &paths)
+        .find(|file| Elf::map(file).is_ok_and(|found| found.build_id == build_id))
+}
+
+/// Its path and its build id.
+pub fn shared_link(described: &Elf) -> Option<(&Path, &[u8])> {
+    let (path, build_id) = described.object()?.gnu_debugaltlink().ok()??;
+    Some((Path::new(OsStr::from_bytes(path)), build_id)).filter(|_| !build_id.is_empty())
+}
+
+fn by_build_id(build_id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_first()?;
+    Some(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{}.debug", hex(rest)).into())
+}
+
+fn candidates<'a>(binary: &'a ModuleFile, paths: &'a [PathBuf]) -> impl Iterator<Item = File> + 'a {
     let in_own_root = paths.iter().filter_map(|path| binary.root.as_ref()?.open(path));
-    let on_the_host =
-        paths.iter().filter(|path| path.starts_with(DEBUG_FOLDER)).filter_map(open_regular);
-    in_own_root.chain(on_the_host).find_map(check)
+    let is_installed = |path: &&PathBuf| {
+        path.starts_with(DEBUG_FOLDER) && path.components().all(|part| part != Component::ParentDir)
+    };
+    let is_public = |file: &File| file.metadata().is_ok_and(|found| found.mode() & 0o004 != 0);
+    in_own_root.chain(paths.iter().filter(is_installed).filter_map(open_regular).filter(is_public))
 }

@@ -4,75 +4,98 @@ use std::fs::File;
 use std::os::fd::AsRawFd as _;
 use std::path::PathBuf;
 
+use anyhow::{Context as _, Result};
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 
+use super::protocol::Names;
 use super::stubs::Stubs;
-use super::{Quality, debug_file, unnamed};
+use super::{Quality, by_offset, debug_file, sandbox};
 use crate::elf::Elf;
-use crate::process::Module;
 use crate::profile::SourceLine;
-use crate::text::clean;
+use crate::text::{Name, clean};
+
+const MAX_INLINED: usize = 256;
 
 pub struct ElfNames {
+    name: Name,
+    elf: Elf,
     symbolizer: Symbolizer,
     /// In the order in which they are asked.
     sources: Vec<Source<'static>>,
     stubs: Stubs,
-    /// One of the sources names it by its descriptor.
-    _debug_file: Option<File>,
+    /// The file that its DWARF shares with others: how its name ends, and its descriptor.
+    shared: Option<(Vec<u8>, i32)>,
+    /// The sources name them by their descriptors.
+    _files: Vec<File>,
 }
 
 impl ElfNames {
-    pub fn new(module: &Module) -> Self {
-        let mut sources = Vec::new();
-        let mut add = |file: &File, with_dwarf| {
+    /// `files` are those of an open request.
+    pub fn new(
+        name: Name,
+        files: Vec<File>,
+        has_debug_file: bool,
+        with_dwarf: bool,
+    ) -> Result<Self> {
+        let (own, shared) =
+            files.split_at_checked(1 + usize::from(has_debug_file)).context("a file is missing")?;
+        let (elf, described) = (Elf::map(&own[0])?, &own[own.len() - 1]);
+        let source = |file: &File, with_dwarf| {
             let mut source = source::Elf::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
             source.debug_syms = with_dwarf;
-            sources.push(Source::Elf(source));
+            Source::Elf(source)
         };
-        let mut debug_file = None;
-        if let (Some(file), Some(elf)) = (&module.file, module.elf()) {
-            let has_dwarf = Quality::of_file(elf) == Quality::Lines;
-            debug_file =
-                if has_dwarf { None } else { debug_file::find(file, elf).map(|(file, _)| file) };
-            // If the DWARF is damaged, the symbol table still has names.
-            if let Some(described) = debug_file.as_ref().or(has_dwarf.then_some(&file.file)) {
-                add(described, true);
-            }
-            debug_file.iter().chain([&file.file]).for_each(|file| add(file, false));
-        }
-        let shared_debug_info = [PathBuf::from(debug_file::DEBUG_FOLDER)];
-        Self {
+        let dwarf =
+            Elf::map(described).ok().filter(|found| with_dwarf && Quality::has_dwarf(found));
+        let ending = dwarf
+            .as_ref()
+            .and_then(debug_file::shared_link)
+            .and_then(|(path, _)| Some(path.file_name()?.as_encoded_bytes().to_vec()));
+        // If the DWARF is damaged, the symbol table still has names.
+        let sources = dwarf
+            .map(|_| source(described, true))
+            .into_iter()
+            .chain(own.iter().rev().map(|file| source(file, false)));
+        Ok(Self {
+            name,
             symbolizer: Symbolizer::builder()
                 .enable_auto_reload(false)
-                .set_debug_dirs(Some(shared_debug_info))
+                .set_debug_dirs(Some([PathBuf::from(debug_file::DEBUG_FOLDER)]))
                 .build(),
-            sources,
-            stubs: module.elf().map(Stubs::new).unwrap_or_default(),
-            _debug_file: debug_file,
-        }
+            sources: sources.collect(),
+            stubs: Stubs::new(&elf),
+            shared: ending.zip(shared.first().map(File::as_raw_fd)),
+            elf,
+            _files: files,
+        })
+    }
+
+    pub fn of_all(&mut self, offsets: &[u64]) -> Names {
+        sandbox::set_alias(self.shared.clone());
+        offsets.iter().map(|offset| self.lines(*offset)).collect()
     }
 
     /// Innermost first, and never empty.
-    pub fn lines(&mut self, module: &Module, offset: u64) -> Vec<SourceLine> {
-        let Some(elf) = module.elf() else { return vec![unnamed(module, offset)] };
-        if let Some(name) = self.stubs.plt_name(elf, offset) {
+    fn lines(&mut self, offset: u64) -> Vec<SourceLine> {
+        if let Some(name) = self.stubs.plt_name(&self.elf, offset) {
             return vec![SourceLine::named(name)];
         }
-        if let Some(lines) = self.look_up(elf, offset) {
+        let in_go = self.elf.go().and_then(|go| go.lines(&self.elf, self.elf.address_of(offset)?));
+        if let Some(lines) = in_go.or_else(|| self.look_up(offset)) {
             return lines;
         }
         // By its start, so that all samples of one function add up under one name.
-        let start = elf.function_start(offset).unwrap_or(offset);
+        let start = self.elf.function_start(offset).unwrap_or(offset);
         vec![
             self.stubs
                 .name_of_target(start)
-                .map_or_else(|| unnamed(module, start), SourceLine::named),
+                .map_or_else(|| by_offset(&self.name, start), SourceLine::named),
         ]
     }
 
-    fn look_up(&mut self, elf: &Elf, offset: u64) -> Option<Vec<SourceLine>> {
+    fn look_up(&mut self, offset: u64) -> Option<Vec<SourceLine>> {
+        let elf = &self.elf;
         let address = elf.address_of(offset)?;
         let mut index = 0;
         while let Some(source) = self.sources.get(index) {
@@ -85,10 +108,7 @@ impl ElfNames {
                     }
                     index += 1;
                 }
-                Err(error) => {
-                    tracing::debug!("dropping a source of symbols: {error:#}");
-                    self.sources.remove(index);
-                }
+                Err(_) => drop(self.sources.remove(index)),
             }
         }
         None
@@ -113,7 +133,7 @@ fn to_lines(elf: &Elf, symbol: &Sym<'_>, offset: u64) -> Vec<SourceLine> {
             .unwrap_or_default(),
         number: place.and_then(|place| place.line).unwrap_or(0),
     };
-    let inlined = symbol.inlined.iter().filter(|call| !call.name.is_empty());
+    let inlined = symbol.inlined.iter().filter(|call| !call.name.is_empty()).take(MAX_INLINED);
     let mut lines = vec![line(&symbol.name, symbol.code_info.as_deref())];
     lines.extend(inlined.map(|call| line(&call.name, call.code_info.as_ref())));
 

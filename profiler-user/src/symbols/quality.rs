@@ -19,9 +19,13 @@ impl Quality {
         debug_file::find(file, elf).map_or_else(|| Self::of_file(elf), |(_, quality)| quality)
     }
 
+    pub(super) fn has_dwarf(elf: &Elf) -> bool {
+        elf.section(".debug_info").or_else(|| elf.section(".zdebug_info")).is_some()
+    }
+
     pub(super) fn of_file(elf: &Elf) -> Self {
         let has_any = |names: [&str; 2]| names.into_iter().any(|name| elf.section(name).is_some());
-        if has_any([".debug_info", ".zdebug_info"]) {
+        if Self::has_dwarf(elf) || elf.go().is_some() {
             Self::Lines
         } else if has_any([".symtab", ".gnu_debugdata"]) {
             Self::Functions

@@ -25,6 +25,8 @@ pub struct Image {
     anonymous: Arc<Module>,
     /// It has such memory from its parent, and has not been looked at since.
     has_inherited_code: bool,
+    /// Its mappings have to be read from `/proc`.
+    pub is_outdated: bool,
     pub interpreter: Option<Interpreter>,
     /// The files that have been searched for one.
     examined: HashSet<ModuleId>,
@@ -43,7 +45,12 @@ impl Image {
             examined,
             anonymous: Arc::new(Module::anonymous()),
             has_inherited_code: false,
+            is_outdated: false,
         }
+    }
+
+    pub fn unread(pid: u32) -> Self {
+        Self { is_outdated: true, ..Self::new(pid, None) }
     }
 
     pub fn fork(&self, pid: u32) -> Self {
@@ -51,6 +58,7 @@ impl Image {
             space: self.space.clone(),
             interpreter: self.interpreter,
             examined: self.examined.clone(),
+            is_outdated: self.is_outdated,
             has_inherited_code: self.jit.is_active() || self.has_inherited_code,
             ..Self::new(pid, self.root.clone())
         }
@@ -99,6 +107,7 @@ impl Image {
     }
 
     pub fn read_mappings(&mut self, files: &mut Files, tables: &mut Tables) -> Result<()> {
+        self.is_outdated = false;
         let regions = read_regions(self.pid);
         self.root = regions.first().and_then(|region| files.root(region.tid)).or(self.root.take());
         regions.iter().try_for_each(|region| self.map(region, files, tables))

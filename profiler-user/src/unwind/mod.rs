@@ -3,6 +3,7 @@
 mod foreign;
 mod image;
 mod mirror;
+mod quarantine;
 #[cfg(test)]
 mod replay_tests;
 mod rules;
@@ -16,6 +17,7 @@ use foldhash::HashMap;
 use profd_common::frame::Ending;
 use profd_common::records::{ImageId, SampleRecord, kind};
 
+pub use self::quarantine::{Quarantine, Suspect};
 pub use self::unwinder::{Unwinder, Update};
 use crate::clock::Nanos;
 use crate::process::{Module, ModuleId, ProcessId};

@@ -13,9 +13,10 @@ use super::image::Image;
 use super::rules::RuleBook;
 use super::sleeping::SleepingThread;
 use super::walk::Walk;
-use super::{Batch, Frame, Sample, Seen};
+use super::{Batch, Frame, Quarantine, Sample, Seen, Suspect};
 use crate::capture::{RawSample, Region, Tables};
 use crate::clock::Nanos;
+use crate::limits::Limit;
 use crate::process::{Files, ProcessChange, ProcessId, Quotas, read_labels};
 use crate::profile::ThreadId;
 
@@ -38,6 +39,27 @@ impl Update {
     pub fn bytes(&self) -> usize {
         if let Self::Sample(.., sample) = self { sample.bytes() } else { size_of::<Self>() }
     }
+
+    /// Whether it stands for CPU time.
+    pub fn is_sample(&self) -> bool {
+        matches!(self, Self::Sample(.., sample) if Seen::from(&sample.record) == Seen::Running)
+    }
+
+    fn process(&self) -> Option<ProcessId> {
+        match self {
+            Self::Process(
+                ProcessChange::Found { process, .. } | ProcessChange::Forked { process, .. },
+            )
+            | Self::Exec(process)
+            | Self::Executed(process)
+            | Self::Mapped(process, _)
+            | Self::Sample(process, ..) => Some(*process),
+            Self::Process(ProcessChange::Gone(_))
+            | Self::MappingsLost
+            | Self::Code(_)
+            | Self::Time(_) => None,
+        }
+    }
 }
 
 pub struct Unwinder {
@@ -47,12 +69,13 @@ pub struct Unwinder {
     tables: Tables,
     batch: Batch,
     bytecode: Bytecode,
+    quarantine: Quarantine,
     /// It is kept here because this stage is the one that reads `/proc` for each new program.
     pub quotas: Quotas,
 }
 
 impl Unwinder {
-    pub fn new(tables: Tables) -> Self {
+    pub fn new(tables: Tables, quarantine: Quarantine) -> Self {
         Self {
             processes: HashMap::default(),
             files: Files::default(),
@@ -60,13 +83,33 @@ impl Unwinder {
             tables,
             batch: Batch::default(),
             bytecode: Bytecode::new(),
+            quarantine,
             quotas: Quotas::new(),
         }
+    }
+
+    /// Who is to blame if this update does harm.
+    pub fn suspect(&self, update: &Update) -> Suspect {
+        let process = update.process();
+        let root = process.and_then(|process| self.processes.get(&process)?.root.as_ref());
+        Suspect { process, uid: root.map_or(0, |root| root.identity.uid) }
+    }
+
+    fn avoids(&self, update: &Update) -> bool {
+        !self.quarantine.is_empty() && self.quarantine.holds(self.suspect(update))
+    }
+
+    /// Each process is read again at its next sample.
+    pub fn forget_all(&mut self) {
+        (self.processes, self.files, self.book) = Default::default();
+        self.bytecode = Bytecode::new();
+        self.tables.forget_all();
     }
 
     /// Does what cannot wait for an update's turn.
     pub fn anticipate(&mut self, update: &Update) {
         if let Update::Sample(process, _, RawSample { rest: Some(rest), .. }) = update
+            && !self.avoids(update)
             && let Some(image) = self.processes.get_mut(process)
         {
             let (resume, stack) = &**rest;
@@ -81,8 +124,18 @@ impl Unwinder {
     }
 
     pub fn apply(&mut self, update: Update) {
-        // A table that cannot be written costs only more misses.
-        if let Err(error) = self.try_apply(update) {
+        if self.avoids(&update) {
+            if let Update::Sample(process, thread, raw) = update {
+                self.batch.samples.push(sample(
+                    process,
+                    thread,
+                    raw,
+                    Vec::new(),
+                    Ending::UnreadableFile,
+                ));
+            }
+        } else if let Err(error) = self.try_apply(update) {
+            // That costs only more misses.
             tracing::debug!("cannot write to the kernel's tables: {error:#}");
         }
     }
@@ -101,7 +154,7 @@ impl Unwinder {
             Update::Process(ProcessChange::Forked { process, pid, parent }) => {
                 let child = parent
                     .and_then(|parent| processes.get(&parent))
-                    .map_or_else(|| Image::new(pid, None), |parent| parent.fork(pid));
+                    .map_or_else(|| Image::unread(pid), |parent| parent.fork(pid));
                 processes.entry(process).insert_entry(child).get().publish_interpreter(tables)?;
             }
             Update::Process(ProcessChange::Gone(process)) => {
@@ -128,9 +181,9 @@ impl Unwinder {
                     .get_mut(&process)
                     .map_or(Ok(()), |process| process.map(&region, files, tables))?;
             }
-            Update::MappingsLost => processes
-                .values_mut()
-                .try_for_each(|process| process.read_mappings(files, tables))?,
+            Update::MappingsLost => {
+                processes.values_mut().for_each(|process| process.is_outdated = true)
+            }
             Update::Time(time) => self.batch.until = time,
             Update::Code(record) => self.bytecode.add(&record, tables),
             Update::Sample(process, thread, sample) => self.unwind(process, thread, sample)?,
@@ -139,8 +192,13 @@ impl Unwinder {
     }
 
     fn unwind(&mut self, id: ProcessId, thread: ThreadId, mut raw: RawSample) -> Result<()> {
-        let process = self.processes.entry(id).or_insert_with(|| Image::new(raw.record.pid, None));
-        let caught_up = process.catch_up(raw.record.time, &mut self.tables);
+        let process = self.processes.entry(id).or_insert_with(|| Image::unread(raw.record.pid));
+        let refreshed = if process.is_outdated {
+            process.read_mappings(&mut self.files, &mut self.tables)
+        } else {
+            Ok(())
+        };
+        let caught_up = refreshed.and(process.catch_up(raw.record.time, &mut self.tables));
         let mut walk = Walk::new(&process.space, &mut self.book, &mut process.jit);
         let mut sleeping = raw.sleeper.map(SleepingThread::open);
         let ending = match (
@@ -193,18 +251,7 @@ impl Unwinder {
         let foreign_ending =
             self.bytecode.merge(&mut walked, foreign, &process.space, &mut self.batch);
         let ending = if ending == Ending::Root { foreign_ending } else { ending };
-        let (time, image, kernel_frames) = (raw.record.time, raw.record.image, raw.kernel_frames);
-        self.batch.samples.push(Sample {
-            seen: Seen::from(&raw.record),
-            image,
-            time,
-            process: id,
-            thread,
-            kernel_frames,
-            frames: walked.frames,
-            ending,
-            needed_daemon,
-        });
+        self.batch.samples.push(sample(id, thread, raw, walked.frames, ending));
         caught_up.and(taught)
     }
 
@@ -220,8 +267,30 @@ impl Unwinder {
     }
 }
 
+fn sample(
+    process: ProcessId,
+    thread: ThreadId,
+    raw: RawSample,
+    frames: Vec<Frame>,
+    ending: Ending,
+) -> Sample {
+    let RawSample { record, kernel_frames, rest, .. } = raw;
+    Sample {
+        seen: Seen::from(&record),
+        image: record.image,
+        time: record.time,
+        process,
+        thread,
+        kernel_frames,
+        frames,
+        ending,
+        needed_daemon: rest.is_some(),
+    }
+}
+
 fn install_rules(book: &mut RuleBook, tables: &mut Tables, frames: &[Frame]) -> Result<()> {
     if book.is_full() {
+        Limit::Rules.reach();
         *book = RuleBook::default();
         tables.clear();
     }

@@ -12,6 +12,9 @@ use profd_common::arch::{CALLEE_SAVED, Register, Rule, Saved, UCONTEXT_SP};
 use super::RuleRange;
 use crate::elf::{Elf, Section};
 
+/// Chromium has about a million.
+const MAX_FUNCTIONS: usize = 1 << 21;
+
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 type Fde<'a> = FrameDescriptionEntry<Slice<'a>>;
 
@@ -43,7 +46,8 @@ impl FrameIndex {
             index.set_eh_frame(elf, section);
             index.scan(elf, &index.eh_frame(elf), false);
         }
-        if let Some(section) = elf.section(".debug_frame") {
+        // Go's does not say where a stack ends, and its own table does.
+        if let Some(section) = elf.section(".debug_frame").filter(|_| elf.go().is_none()) {
             index.debug_frame = elf.range_of(section.bytes);
             index.scan(elf, &index.debug_frame(elf), true);
         }
@@ -64,7 +68,10 @@ impl FrameIndex {
         self.set_eh_frame(elf, elf.loaded_at(header.eh_frame_ptr().direct().ok()?)?);
         let table = header.table()?;
         let mut rows = table.iter(&bases);
-        while let Ok(Some((Pointer::Direct(function), Pointer::Direct(entry)))) = rows.next() {
+        for _ in 0..MAX_FUNCTIONS {
+            let Ok(Some((Pointer::Direct(function), Pointer::Direct(entry)))) = rows.next() else {
+                break;
+            };
             self.add(elf, function, entry.wrapping_sub(self.eh_frame_address), false);
         }
         Some(())
@@ -76,7 +83,7 @@ impl FrameIndex {
         section: &S,
         in_debug_frame: bool,
     ) {
-        for fde in function_entries(section, &self.bases()) {
+        for fde in function_entries(section, &self.bases()).take(MAX_FUNCTIONS) {
             self.add(elf, fde.initial_address(), fde.offset() as u64, in_debug_frame);
         }
     }

@@ -12,16 +12,21 @@ const number = async (selector) => Number.parseFloat(await text(selector));
 /** @param {string} title */
 const button = (title) => page.getByRole("button", { name: title, exact: true });
 
-const first = await number("#total");
+await text("#total");
+let refreshes = 0;
 if (url.startsWith("http")) {
-  await page.waitForFunction(
-    (old) => Number.parseFloat(document.getElementById("total")?.textContent ?? "") > old,
-    first,
-  );
+  const heading = await text("header + p");
+  await page.waitForFunction((old) => document.querySelector("header + p")?.textContent !== old, heading);
+  refreshes++;
   await button("Pause").click();
 }
 /** @type {Record<string, unknown>} */
-const seen = { first, total: await number("#total"), title: await text("h1"), names: await text(".names") };
+const seen = {
+  refreshes,
+  total: await number("#total"),
+  title: await text("h1"),
+  names: await text(".names"),
+};
 
 await page.keyboard.press("/");
 await page.keyboard.type(`^${name}$`);

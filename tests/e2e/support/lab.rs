@@ -63,7 +63,8 @@ impl Lab {
             .args(words.split_whitespace())
             .current_dir(&self.folder)
             .env_remove("SUDO_UID")
-            .env_remove("SUDO_GID");
+            .env_remove("SUDO_GID")
+            .env_remove("DEBUGINFOD_URLS");
         command
     }
 
@@ -75,6 +76,24 @@ impl Lab {
 
     pub fn profd(&self, words: &str) -> Finished {
         Running::start(&mut self.command(PROFD, words)).finish()
+    }
+
+    /// Runs a script as the first process of a PID namespace, so that nothing outlives it.
+    pub fn in_namespace(&self, script: &str) -> Finished {
+        Running::start(
+            self.command("unshare", "-mpf --mount-proc --kill-child sh -ec")
+                .arg(script)
+                .env("PROFD", PROFD),
+        )
+        .finish()
+        .success()
+    }
+
+    /// Starts profd with just these words, and waits until it samples.
+    pub fn daemon(&self, words: &str) -> Running {
+        let profd = Running::start(&mut self.command(PROFD, words));
+        profd.line("profd: sampling");
+        profd
     }
 
     /// Optimized, and without frame pointers.
@@ -100,10 +119,7 @@ impl Lab {
     /// Starts profd, and waits until it samples.
     pub fn attach(&self, pid: u32, options: &str) -> Attached<'_> {
         let recording = self.next_recording();
-        let profd = Running::start(
-            &mut self.command(PROFD, &format!("--pid {pid} -o {recording} {options}")),
-        );
-        profd.line("profd: sampling");
+        let profd = self.daemon(&format!("--pid {pid} -o {recording} {options}"));
         Attached { lab: self, recording, profd }
     }
 
@@ -113,7 +129,8 @@ impl Lab {
     }
 
     pub fn profile_with(&self, mut workload: Running, options: &str) -> (Outcome<'_>, Finished) {
-        let attached = self.attach(workload.pid(), &format!("-F 997 --no-listen {options}"));
+        let frequency = if options.contains("--frequency") { "" } else { "-F 997" };
+        let attached = self.attach(workload.pid(), &format!("{frequency} --no-listen {options}"));
         workload.release();
         let truth = workload.finish().success();
         (attached.finish(), truth)
@@ -144,7 +161,15 @@ pub struct Attached<'a> {
 
 impl<'a> Attached<'a> {
     pub fn metrics_url(&self) -> String {
-        self.profd.line("profd: sampling").rsplit(' ').next().unwrap().to_owned()
+        self.profd.url("profd: sampling")
+    }
+
+    pub fn page_url(&self) -> String {
+        self.profd.url("profd: the live page")
+    }
+
+    pub fn address(&self) -> String {
+        self.metrics_url().split('/').nth(2).unwrap().to_owned()
     }
 
     /// Waits for profd to end by itself.

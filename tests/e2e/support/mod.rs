@@ -2,6 +2,7 @@
 
 mod lab;
 mod outcome;
+mod prometheus;
 mod running;
 
 use std::path::PathBuf;
@@ -9,8 +10,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-pub use lab::{Lab, PROFD};
+pub use lab::{Attached, Lab, PROFD};
 pub use outcome::{Outcome, Stack, Stacks, number};
+pub use prometheus::Prometheus;
 pub use running::{Finished, Running};
 
 /// Only a hang takes this long.
@@ -58,10 +60,12 @@ pub fn assert_at_least(what: &str, measured: f64, least: f64) {
     assert!(measured >= least, "{what}: {measured} is under {least}");
 }
 
+fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE)).build().into()
+}
+
 pub fn http_get(url: &str) -> Result<String, ureq::Error> {
-    let agent: ureq::Agent =
-        ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE)).build().into();
-    agent.get(url).call()?.body_mut().read_to_string()
+    agent().get(url).call()?.body_mut().read_to_string()
 }
 
 /// A loopback port that was free a moment ago.

@@ -1,5 +1,6 @@
 //! A child process whose output is read as it comes, and which does not outlive its test.
 
+use std::fs;
 use std::io::{BufRead as _, BufReader, Read, Write as _};
 use std::os::unix::process::CommandExt as _;
 use std::process::{Child, Command, Stdio};
@@ -79,6 +80,37 @@ impl Running {
             );
             found
         })
+    }
+
+    pub fn has_printed(&self, start: &str) -> bool {
+        assert!(
+            !self.stdout.reader.is_finished(),
+            "{} has ended:\n{}",
+            self.description,
+            self.stderr.text()
+        );
+        self.stdout.text().lines().any(|line| line.starts_with(start))
+    }
+
+    /// The last word of such a line.
+    pub fn url(&self, start: &str) -> String {
+        self.line(start).rsplit(' ').next().unwrap().to_owned()
+    }
+
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
+    }
+
+    /// The ids of those that it holds.
+    pub fn bpf_programs(&self) -> Vec<u32> {
+        let infos = fs::read_dir(format!("/proc/{}/fdinfo", self.pid()))
+            .unwrap()
+            .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+        infos
+            .filter_map(|info| {
+                info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())
+            })
+            .collect()
     }
 
     /// Lets a workload go on from where it waits.

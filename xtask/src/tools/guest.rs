@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use super::{apt, ensure};
 
 pub fn install() -> Result<()> {
-    apt::install(&["busybox-static", "cpio", "gcc", "libc6-dev"])?;
+    apt::install(&["busybox-static", "cpio", "gcc", "libc6-dev", "systemd"])?;
     // Unpacked, because installing it would remove a `qemu-utils` of another version.
     ensure("qemu", |tool| {
         let dependencies = apt::dependencies("qemu-system-x86")?;

@@ -32,6 +32,10 @@ pub fn python(release: &str) -> Result<PathBuf> {
     conda::environment(&format!("python-{release}"), &[&format!("python={release}"), &abi, "numpy"])
 }
 
+pub fn julia(release: &str) -> Result<PathBuf> {
+    conda::environment(&format!("julia-{release}"), &[&format!("julia={release}")])
+}
+
 pub fn install() -> Result<()> {
     apt::install(PACKAGES)?;
     python_environment("numpy", &["numpy"])?;
@@ -39,9 +43,10 @@ pub fn install() -> Result<()> {
     for release in PYTHON_RELEASES {
         python(release)?;
     }
+    conda::environment("go", &["--no-deps", "go=1.26=nocgo*"])?;
     conda::environment("mkl", &["--no-deps", "mkl", "llvm-openmp"])?;
     for release in ["1.10", "1.12"] {
-        conda::environment(&format!("julia-{release}"), &[&format!("julia={release}")])?;
+        julia(release)?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! `profd TARGET`
 
 mod prepare;
+mod privileges;
 mod save;
 mod watch;
 
@@ -66,6 +67,9 @@ pub async fn run(options: Record) -> Result<ExitCode> {
             .flatten()
             .collect(),
     };
+    let writes_files =
+        !files.is_empty() || store.is_some() || matches!(display, Display::FullScreen(_));
+    privileges::drop_unneeded(writes_files, program.is_some())?;
     let metrics = Metrics::new(options.http.max_threads, options.http.top_functions);
     let recording =
         Recording::start(target, &settings, metrics).map_err(requirements::explain_refusal)?;

@@ -10,7 +10,8 @@ use prost::Message as _;
 use super::timeline::{self, Timeline};
 use super::{ACCOUNTS_PREFIX, Accounts, FORMAT, FORMAT_PREFIX, TIMELINE_PREFIX, proto};
 use crate::clock::SECOND;
-use crate::profile::{Integrity, Label as _, Profile, SampleKey, Table, Weight};
+use crate::profile::{Binary, Integrity, Label as _, Profile, SampleKey, Table, Weight};
+use crate::text::base_name;
 
 #[derive(Default)]
 struct Strings(Table<usize, Box<str>>);
@@ -153,7 +154,21 @@ fn sample(
 }
 
 fn add_code(profile: &Profile, message: &mut proto::Profile, strings: &mut Strings) {
-    for (index, binary) in profile.binaries.iter() {
+    // Viewers take the first mapping for the program. It trades places with whatever is first.
+    let is_program =
+        |binary: &Binary| !binary.path.starts_with('[') && !base_name(&binary.path).contains(".so");
+    let program = profile.binaries.iter().position(|(_, binary)| is_program(binary)).unwrap_or(0);
+    let place = |index: usize| {
+        if index == program {
+            0
+        } else if index == 0 {
+            program
+        } else {
+            index
+        }
+    };
+    for index in 0..profile.binaries.len() {
+        let binary = &profile.binaries[place(index).into()];
         // Without these flags, pprof would name the frames again from the files of its own machine.
         message.mappings.push(proto::Mapping {
             id: id(index),
@@ -168,14 +183,14 @@ fn add_code(profile: &Profile, message: &mut proto::Profile, strings: &mut Strin
     }
     for (index, location) in profile.locations.iter() {
         if let Some(binary) = location.binary {
-            let limit = &mut message.mappings[usize::from(binary)].memory_limit;
+            let limit = &mut message.mappings[place(binary.into())].memory_limit;
             *limit = location.offset.saturating_add(1).max(*limit);
         }
         let lines = location
             .lines
             .iter()
             .map(|line| proto::Line { function: id(line.function), number: line.number.into() });
-        let mapping = location.binary.map_or(0, id);
+        let mapping = location.binary.map_or(0, |binary| id(place(binary.into())));
         message.locations.push(proto::Location {
             id: id(index),
             mapping,

@@ -1,0 +1,37 @@
+#!/bin/sh
+# Packs the binary in the current folder. `cargo xtask dist` runs it. Usage: pack.sh CHECKOUT VERSION
+set -eu
+umask 022
+source=$1 version=$2
+cp "$source/LICENSE-APACHE" "$source/LICENSE-MIT" "$source/NOTICES.md" .
+
+tree=profd-$version-x86_64-linux
+mkdir -p "$tree/man" "$tree/completions"
+cp -r profd LICENSE-* NOTICES.md THIRD-PARTY-LICENSES "$source/README.md" "$source/docs" "$source/packaging" "$tree"
+./profd manual "$tree/man"
+./profd completions bash > "$tree/completions/profd"
+./profd completions zsh > "$tree/completions/_profd"
+./profd completions fish > "$tree/completions/profd.fish"
+tar --owner=0 --group=0 --sort=name -czf "$tree.tar.gz" "$tree"
+
+put() {
+  folder=deb/$1
+  shift
+  mkdir -p "$folder"
+  cp -r "$@" "$folder"
+}
+gzip -9n "$tree"/man/*
+cat NOTICES.md LICENSE-MIT THIRD-PARTY-LICENSES > "$tree/copyright"
+put usr/bin profd
+put usr/share/man/man1 "$tree"/man/*
+put usr/share/bash-completion/completions "$tree/completions/profd"
+put usr/share/zsh/vendor-completions "$tree/completions/_profd"
+put usr/share/fish/vendor_completions.d "$tree/completions/profd.fish"
+put usr/share/doc/profd "$tree/copyright" "$tree/README.md" "$tree/docs"
+put usr/share/profd "$tree/packaging/grafana-dashboard.json" "$tree/packaging/prometheus/alerts.yml"
+put lib/systemd/system "$tree/packaging/profd.service"
+put etc/profd "$tree/packaging/profd.toml"
+put DEBIAN "$tree"/packaging/debian/*
+sed -i "s/@VERSION@/$version/; s/@KIBIBYTES@/$(du -sk deb | cut -f1)/" deb/DEBIAN/control
+dpkg-deb --root-owner-group --build deb "profd_${version}_amd64.deb" > /dev/null
+rm -r deb "$tree"

@@ -1,0 +1,34 @@
+//! Gives up the capabilities that a recording has no use for.
+
+use anyhow::{Context as _, Result};
+use rustix::thread::{CapabilitySet as Set, CapabilitySets, capabilities, set_capabilities};
+
+/// To load and feed the kernel programs, and to follow CPUs that come and go.
+const SAMPLING: Set = Set::BPF.union(Set::PERFMON).union(Set::IPC_LOCK);
+/// To read other users' processes, their deleted files, and the kernel's symbols.
+const READING: Set =
+    Set::SYS_PTRACE.union(Set::DAC_READ_SEARCH).union(Set::CHECKPOINT_RESTORE).union(Set::SYSLOG);
+/// To write into a user's folder, and hand the file over.
+const WRITING: Set = Set::DAC_OVERRIDE.union(Set::CHOWN).union(Set::FOWNER);
+/// To start a command as the user who called sudo, and pass signals on to it.
+const LAUNCHING: Set = Set::SETUID.union(Set::SETGID).union(Set::KILL);
+
+/// Threads inherit them, so this comes before the first is started.
+pub fn drop_unneeded(writes_files: bool, starts_command: bool) -> Result<()> {
+    let had = capabilities(None)?;
+    let mut needed = SAMPLING | READING;
+    needed.set(WRITING, writes_files || !had.permitted.contains(Set::DAC_READ_SEARCH));
+    needed.set(LAUNCHING, starts_command);
+    // It stands in for these where a container grants nothing finer.
+    needed.set(
+        Set::SYS_ADMIN,
+        !had.permitted.contains(Set::BPF | Set::PERFMON | Set::CHECKPOINT_RESTORE)
+            || crate::capture::perf_needs_admin(),
+    );
+    let kept = CapabilitySets {
+        effective: had.effective & needed,
+        permitted: had.permitted & needed,
+        inheritable: had.inheritable & needed,
+    };
+    set_capabilities(None, kept).context("cannot give up capabilities")
+}

@@ -1,0 +1,139 @@
+//! Opens files by the names that a process uses, with no more rights than it has.
+
+use std::fs::{self, File, Metadata};
+use std::os::fd::{AsRawFd as _, OwnedFd};
+use std::os::unix::fs::MetadataExt as _;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, StatxFlags};
+
+const READ: u32 = 4;
+const SEARCH: u32 = 1;
+
+/// The root folder of a process, which may be a container's, and who the process is.
+pub struct Root {
+    folder: OwnedFd,
+    pub identity: Identity,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Identity {
+    mount: u64,
+    inode: u64,
+    /// The real one: the user who started a set-user-ID program has chosen its surroundings.
+    pub uid: u32,
+    groups: Vec<u32>,
+    /// Then its user can mount file systems on top of their own.
+    pub has_own_user_namespace: bool,
+}
+
+impl Root {
+    pub fn of(tid: u32) -> Option<Self> {
+        let folder = rustix::fs::open(
+            format!("/proc/{tid}/root"),
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+        .ok()?;
+        let place = rustix::fs::statx(
+            &folder,
+            "",
+            AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC,
+            StatxFlags::INO | StatxFlags::MNT_ID,
+        )
+        .ok()?;
+        let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let numbers = |name| {
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(name))
+                .unwrap_or_default()
+                .split_whitespace()
+                .filter_map(|word| word.parse().ok())
+        };
+        let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/user")).ok();
+        let identity = Identity {
+            mount: place.stx_mnt_id,
+            inode: place.stx_ino,
+            uid: numbers("Uid:").next()?,
+            groups: numbers("Gid:").take(1).chain(numbers("Groups:").take(256)).collect(),
+            has_own_user_namespace: namespace(&tid.to_string())
+                .is_some_and(|own| Some(own) != namespace("self")),
+        };
+        Some(Self { folder, identity })
+    }
+
+    /// Only a regular file that the process could open. No link can lead out of the root.
+    pub fn open(&self, path: &Path) -> Option<File> {
+        let handle = self.locate(path, OFlags::empty())?;
+        self.could_read(&handle).then(|| reopen(&handle))?
+    }
+
+    /// For a file that the process has been seen to map.
+    pub(super) fn open_unchecked(&self, path: &Path) -> Option<File> {
+        reopen(&self.locate(path, OFlags::empty())?)
+    }
+
+    /// Whether anything has that name, if only a link that leads nowhere.
+    pub fn has(&self, path: &Path) -> bool {
+        self.locate(path, OFlags::NOFOLLOW).is_some()
+    }
+
+    fn locate(&self, path: &Path, flags: OFlags) -> Option<File> {
+        let inside = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        rustix::fs::openat2(
+            &self.folder,
+            path,
+            flags | OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+            inside,
+        )
+        .ok()
+        .map(File::from)
+    }
+
+    /// By the modes of the file and of the folders above where it really is. Access lists are not read.
+    fn could_read(&self, file: &File) -> bool {
+        let path_of = |descriptor: i32| fs::read_link(format!("/proc/self/fd/{descriptor}")).ok();
+        let check = || {
+            let (path, root) = (path_of(file.as_raw_fd())?, path_of(self.folder.as_raw_fd())?);
+            let may_search = |folder: &Path| {
+                self.locate(&Path::new("/").join(folder), OFlags::empty())
+                    .and_then(|found| found.metadata().ok())
+                    .is_some_and(|found| self.allows(&found, SEARCH))
+            };
+            Some(
+                self.allows(&file.metadata().ok()?, READ)
+                    && path.strip_prefix(root).ok()?.ancestors().skip(1).all(may_search),
+            )
+        };
+        self.identity.uid == 0 || check() == Some(true)
+    }
+
+    fn allows(&self, file: &Metadata, right: u32) -> bool {
+        let shift = if self.identity.groups.contains(&file.gid()) { 3 } else { 0 };
+        file.uid() == self.identity.uid || file.mode() >> shift & right != 0
+    }
+}
+
+/// Opening a FIFO would block and opening a device could act, so the kind is checked first.
+pub fn open_regular(path: impl AsRef<Path>) -> Option<File> {
+    reopen(&handle_of(path)?)
+}
+
+/// It keeps the file from vanishing, and closing it waits for no file system.
+pub(super) fn handle_of(path: impl AsRef<Path>) -> Option<File> {
+    rustix::fs::open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        .ok()
+        .map(File::from)
+}
+
+pub(super) fn reopen(handle: &File) -> Option<File> {
+    // Without NONBLOCK, the file's owner could hold the open up with a lease.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    handle.metadata().ok().filter(Metadata::is_file)?;
+    rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())
+        .ok()
+        .map(File::from)
+}

@@ -1,0 +1,88 @@
+//! Programs that Go's compiler has built.
+
+use std::ops::Range;
+
+use super::{Appearance, Library, Meaning, Runtime, Topic};
+use crate::arch::{self, RuleRange};
+use crate::process::Module;
+use crate::profile::{Activity, Function};
+
+/// How the names start, after `runtime.`, so that their closures match too.
+const COLLECTING: &[&str] = &[
+    "gcBgMarkWorker",
+    "gcAssistAlloc",
+    "gcDrain",
+    "gcStart",
+    "gcMark",
+    "bgsweep",
+    "bgscavenge",
+    "sweepone",
+];
+const IDLE: &[&str] =
+    &["findRunnable", "findrunnable", "stopm", "stoplockedm", "sysmon", "templateThread"];
+const MAX_RULES_PER_BLOCK: usize = 1 << 17;
+
+pub struct Go;
+
+impl Runtime for Go {
+    fn name(&self) -> &'static str {
+        "go"
+    }
+
+    fn owns_library(&self, library: &Library<'_>) -> bool {
+        library.module.elf().is_some_and(|elf| elf.go().is_some())
+    }
+
+    fn meaning(&self, function: &str) -> Meaning {
+        let is_among = |starts: &[&str]| {
+            function
+                .strip_prefix("runtime.")
+                .is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+        };
+        Meaning {
+            activity: is_among(COLLECTING).then_some(Activity::Gc),
+            is_idle: is_among(IDLE),
+            ..Meaning::default()
+        }
+    }
+
+    fn unwind_rules(
+        &self,
+        module: &Module,
+        offset: u64,
+        block: Range<u64>,
+    ) -> Option<Vec<RuleRange>> {
+        let elf = module.elf()?;
+        let functions = elf.go()?.functions_from(elf, elf.first_loaded_from(block.start)?.1);
+        let placed = functions.map_while(|function| {
+            Some((
+                elf.offset_of(function.addresses.start).filter(|start| *start < block.end)?,
+                function,
+            ))
+        });
+        let rules = placed
+            .flat_map(|(start, function)| arch::go_rules(&function, start).collect::<Vec<_>>());
+        Some(rules.take(MAX_RULES_PER_BLOCK).collect::<Vec<_>>())
+            .filter(|rules| rules.iter().any(|(range, _)| range.contains(&offset)))
+    }
+
+    fn appearance(&self, function: &Function) -> Option<Appearance> {
+        let is_runtimes =
+            function.file.contains("runtime/") && function.name.starts_with("runtime.");
+        (is_runtimes || function.file.contains("/pkg/mod/")).then_some(Appearance::Library)
+    }
+
+    fn title(&self) -> &'static str {
+        "Go"
+    }
+
+    fn advice(&self, topic: Topic) -> Option<&'static str> {
+        match topic {
+            Topic::Threads => Some("GOMAXPROCS"),
+            Topic::LessGc => {
+                Some("Allocate less, or let the heap grow further between collections (GOGC=400).")
+            }
+            Topic::LessSpinning | Topic::LessCompiling => None,
+        }
+    }
+}

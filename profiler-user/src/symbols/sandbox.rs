@@ -1,0 +1,118 @@
+//! Leaves a process with its descriptors and a bounded heap: no capabilities, no files, no network.
+//!
+//! blazesym opens files by name. So a system call that is not allowed traps, and those that name a
+//! descriptor as `/proc/self/fd/N` are carried out on that descriptor.
+
+use std::cell::RefCell;
+use std::ffi::CStr;
+use std::os::fd::RawFd;
+use std::{io, ptr};
+
+use anyhow::{Result, ensure};
+use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
+
+use crate::arch::TrappedCall;
+
+const ALLOWED: [libc::c_long; 24] = [
+    libc::SYS_brk,
+    libc::SYS_mmap,
+    libc::SYS_mremap,
+    libc::SYS_munmap,
+    libc::SYS_madvise,
+    libc::SYS_read,
+    libc::SYS_pread64,
+    libc::SYS_lseek,
+    libc::SYS_fstat,
+    libc::SYS_dup,
+    libc::SYS_close,
+    libc::SYS_recvmsg,
+    libc::SYS_recvfrom,
+    libc::SYS_sendmsg,
+    libc::SYS_sendto,
+    libc::SYS_write,
+    libc::SYS_futex,
+    libc::SYS_getrandom,
+    libc::SYS_clock_gettime,
+    libc::SYS_restart_syscall,
+    libc::SYS_rt_sigaction,
+    libc::SYS_rt_sigreturn,
+    libc::SYS_exit,
+    libc::SYS_exit_group,
+];
+
+thread_local! {
+static ALIAS: RefCell<Option<(Vec<u8>, RawFd)>> = const { RefCell::new(None) };
+}
+
+pub fn enter(memory_limit: u64) -> Result<()> {
+    rustix::thread::set_name(c"profd-symbols")?;
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    for (resource, most) in
+        [(Resource::Data, memory_limit), (Resource::Core, 0), (Resource::Fsize, 0)]
+    {
+        setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?;
+    }
+    // SAFETY: nothing in this process owns a descriptor above the standard ones yet, and all zeros is
+    // a valid `sigaction`. The handler has the signature that the flag asks for.
+    let result = unsafe {
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+        // A service manager may signal the whole group, and the daemon still needs names then.
+        libc::signal(libc::SIGTERM, libc::SIG_IGN);
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = carry_out as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO;
+        libc::sigaction(libc::SIGSYS, &raw const action, ptr::null_mut())
+    };
+    ensure!(result == 0, io::Error::last_os_error());
+    let none = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    let rules = ALLOWED.into_iter().map(|call| (call, Vec::new())).collect();
+    let architecture = TargetArch::try_from(std::env::consts::ARCH)?;
+    let filter: BpfProgram =
+        SeccompFilter::new(rules, SeccompAction::Trap, SeccompAction::Allow, architecture)?
+            .try_into()?;
+    Ok(seccompiler::apply_filter(&filter)?)
+}
+
+/// Any path that has this ending stands for the descriptor.
+pub fn set_alias(alias: Option<(Vec<u8>, RawFd)>) {
+    ALIAS.set(alias);
+}
+
+fn descriptor_of(path: &[u8]) -> Option<RawFd> {
+    let numbered = path
+        .strip_prefix(b"/proc/self/fd/")
+        .and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+    numbered.or_else(|| {
+        ALIAS.with_borrow(|alias| {
+            alias
+                .as_ref()
+                .filter(|(ending, _)| path.ends_with(ending))
+                .map(|(_, descriptor)| *descriptor)
+        })
+    })
+}
+
+extern "C" fn carry_out(_: i32, _: *mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+    let mut call = TrappedCall(context);
+    let [first, second, third] = call.arguments();
+    // SAFETY: these are the arguments of a call that this process made, so its path is a string.
+    let path = |argument: i64| unsafe { CStr::from_ptr(argument as *const _) }.to_bytes();
+    let (number, descriptor, buffer) = match call.number() {
+        libc::SYS_openat => (libc::SYS_dup, descriptor_of(path(second)), 0),
+        libc::SYS_newfstatat if path(second).is_empty() => {
+            (libc::SYS_fstat, Some(first as RawFd), third)
+        }
+        libc::SYS_newfstatat => (libc::SYS_fstat, descriptor_of(path(second)), third),
+        libc::SYS_fcntl if second == i64::from(libc::F_DUPFD_CLOEXEC) => {
+            (libc::SYS_dup, Some(first as RawFd), 0)
+        }
+        libc::SYS_readlink | libc::SYS_readlinkat => (0, None, 0),
+        _ => return call.answer(-i64::from(libc::ENOSYS)),
+    };
+    // SAFETY: the buffer is the one that the caller gave for the same structure.
+    let result = descriptor.map(|descriptor| unsafe { libc::syscall(number, descriptor, buffer) });
+    call.answer(result.filter(|result| *result >= 0).unwrap_or(-i64::from(libc::ENOENT)));
+}

@@ -1,0 +1,40 @@
+//! Rules for Go code, from the depths in its own table.
+
+use profd_common::arch::{CALLEE_SAVED, Register, Rule, Saved};
+
+use super::RuleRange;
+use crate::elf::GoFunction;
+
+/// They move to the thread's own stack for a call, and their caller waits for it.
+const CALLS_ACROSS: [&[u8]; 5] = [
+    b"runtime.systemstack",
+    b"runtime.asmcgocall",
+    b"runtime.nanotime1",
+    b"runtime.walltime",
+    b"time.now",
+];
+
+/// `start` is the function's offset in the file.
+pub fn go_rules(function: &GoFunction<'_>, start: u64) -> impl Iterator<Item = RuleRange> {
+    // Before Go 1.21, most of them keep no frame pointer that would lead back.
+    let calls_across = function.name().is_some_and(|name| CALLS_ACROSS.contains(&name))
+        && function.depths().any(|(_, depth)| depth > 0);
+    let switches_stack = function.switches_stack();
+    let is_root = function.is_outermost() || switches_stack && !calls_across;
+    let saved = CALLEE_SAVED
+        .map(|register| if register == Register::RBP { Saved::at(-16) } else { Saved::UNCHANGED });
+    let rule = move |depth: i32| match depth {
+        _ if is_root => Rule::of_kind(Rule::ROOT),
+        ..0 => Rule::of_kind(Rule::DEAD_END),
+        0 => Rule::offset(Register::RSP, 8),
+        _ if switches_stack => Rule {
+            flags: Rule::INFERRED | Rule::SWITCHES_STACK,
+            saved,
+            ..Rule::offset(Register::RBP, 16)
+        },
+        _ => Rule { saved, ..Rule::offset(Register::RSP, depth.saturating_add(8)) },
+    };
+    function
+        .depths()
+        .map(move |(places, depth)| (start + places.start..start + places.end, rule(depth)))
+}

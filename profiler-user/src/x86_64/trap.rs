@@ -1,0 +1,18 @@
+//! The registers of a system call that seccomp has trapped.
+
+pub struct TrappedCall<'a>(pub &'a mut libc::ucontext_t);
+
+impl TrappedCall<'_> {
+    pub fn number(&self) -> i64 {
+        self.0.uc_mcontext.gregs[libc::REG_RAX as usize]
+    }
+
+    pub fn arguments(&self) -> [i64; 3] {
+        [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX]
+            .map(|register| self.0.uc_mcontext.gregs[register as usize])
+    }
+
+    pub fn answer(&mut self, result: i64) {
+        self.0.uc_mcontext.gregs[libc::REG_RAX as usize] = result;
+    }
+}

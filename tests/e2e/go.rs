@@ -1,0 +1,35 @@
+//! Go programs, by their own table.
+
+use crate::support::{Lab, assert_at_least, run, tool};
+
+#[test]
+fn stripped_programs_have_names_lines_inlined_calls_and_whole_stacks() {
+    let (old, new) = ("go".into(), tool("go/env/bin/go"));
+    for (go, flags) in [(&old, "-ldflags=-s"), (&old, "-buildmode=pie"), (&new, "-ldflags=-s")] {
+        println!("{} {flags}", go.display());
+        let lab = Lab::new();
+        let mut build = lab.command(go, &format!("build {flags} -o service"));
+        run(build
+            .arg(Lab::workload("service.go"))
+            .env_remove("GOROOT")
+            .env("CGO_ENABLED", "0")
+            .env("GOCACHE", tool("go").join("cache")));
+        let (outcome, _) = lab.profile(lab.start("./service 0.7"));
+        outcome.assert_whole(0.98);
+        let stacks = outcome.stacks_with("--all-frames").with("main.digest");
+        stacks.assert_share("callers", 0.98, |stack| {
+            stack.follows(&["runtime.goexit", "main.main.func1"])
+                && stack.depth_of("main.handle") == 50
+        });
+        stacks.assert_share("the inlined call", 0.5, |stack| {
+            stack.follows(&["main.digest", "main.mix"])
+        });
+        assert_at_least(
+            "its line",
+            outcome.line_shares("--focus main.digest")
+                [&Lab::line_of("service.go", "// is inlined")],
+            0.5,
+        );
+        assert_at_least("GC", outcome.activity_share("gc"), 0.05);
+    }
+}
