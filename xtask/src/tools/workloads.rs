@@ -43,7 +43,7 @@ pub fn install() -> Result<()> {
     for release in PYTHON_RELEASES {
         python(release)?;
     }
-    conda::environment("go", &["--no-deps", "go=1.26=nocgo*"])?;
+    conda::environment("go", &["--no-deps", "go=1.26"])?;
     conda::environment("mkl", &["--no-deps", "mkl", "llvm-openmp"])?;
     for release in ["1.10", "1.12"] {
         julia(release)?;
