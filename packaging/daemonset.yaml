@@ -47,6 +47,7 @@ spec:
             appArmorProfile: { type: Unconfined }
             capabilities:
               drop: [ALL]
+              # Add SYS_ADMIN on nodes whose kernel.perf_event_paranoid is above 2.
               add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK]
           volumeMounts:
             - { name: store, mountPath: /var/lib/profd }

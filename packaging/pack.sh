@@ -28,7 +28,7 @@ put usr/share/bash-completion/completions "$tree/completions/profd"
 put usr/share/zsh/vendor-completions "$tree/completions/_profd"
 put usr/share/fish/vendor_completions.d "$tree/completions/profd.fish"
 put usr/share/doc/profd "$tree/copyright" "$tree/README.md" "$tree/docs"
-put usr/share/profd "$tree/packaging/grafana-dashboard.json" "$tree/packaging/prometheus/alerts.yml"
+put usr/share/profd "$tree/packaging/grafana-dashboard.json" "$tree/packaging/prometheus/alerts.yml" "$tree/packaging/paranoid-kernel.conf"
 put lib/systemd/system "$tree/packaging/profd.service"
 put etc/profd "$tree/packaging/profd.toml"
 put DEBIAN "$tree"/packaging/debian/*

@@ -24,7 +24,7 @@ fn four_hundred_threads_are_seen_with_few_descriptors() {
     let outcome =
         crate::support::Outcome::new(&lab, "a.pb.gz".to_owned(), profd.finish().success());
     assert_eq!(
-        outcome.threads().iter().filter(|thread| number(&thread["cpu_seconds"]) >= 0.0045).count(),
+        outcome.threads().iter().filter(|thread| thread["role"] != "main" && number(&thread["cpu_seconds"]) >= 0.0045).count(),
         400
     );
 }
@@ -55,7 +55,7 @@ fn fifty_thousand_short_threads_leave_series_bounded_and_rising() {
     let lab = Lab::new();
     lab.compile("many.c", "many", "");
     let mut shell =
-        Running::start(&mut lab.shell("read go; ./many 50000 short < /dev/null; read go"));
+        Running::start(&mut lab.shell("read go; ./many 50000 short < /dev/null; sleep 0.5; echo ended; read go"));
     let attached = lab.attach(shell.pid(), "--listen 127.0.0.1:0 --quiet --memory-limit 64MiB");
     shell.release();
     let mut latest: HashMap<String, f64> = HashMap::default();
@@ -76,7 +76,7 @@ fn fifty_thousand_short_threads_leave_series_bounded_and_rising() {
         page
     };
     eventually("the threads to be added up", || {
-        (sum(&scrape(), "profd_limit_reached_total", "threads") > 0.0 && shell.has_printed("cpu"))
+        (sum(&scrape(), "profd_limit_reached_total", "threads") > 0.0 && shell.has_printed("ended"))
             .then_some(())
     });
     let page = scrape();

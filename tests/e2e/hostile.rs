@@ -9,7 +9,7 @@ const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 /// Runs `script` where `slow/` shows the lab's files, and reads past their first MiB never return.
 fn with_stalling_files<'a>(lab: &'a Lab, script: &str) -> Outcome<'a> {
     lab.compile("stalling.c", "stalling", "-D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -lfuse3");
-    fs::write(lab.path("run.sh"), format!("mkdir slow; ./stalling -f slow & until [ -e slow/run.sh ]; do sleep 0.05; done\necho ready; read go\n{script}\necho done; read go")).unwrap();
+    fs::write(lab.path("run.sh"), format!("mkdir slow; ./stalling -o kernel_cache -f slow & until [ -e slow/run.sh ]; do sleep 0.05; done\necho ready; read go\n{script}\necho done; read go")).unwrap();
     let mut workload = lab.start("unshare -mpf sh -e run.sh");
     let attached = lab.attach(workload.pid(), "-F 997 --listen 127.0.0.1:0 --quiet");
     workload.release();
@@ -56,7 +56,7 @@ sh -ec 'touch /tmp/perf-$$.map; mount --no-canonicalize --bind slow/map /tmp/per
     assert!(outcome.profd.stderr.contains("could not be read in time"), "{}", outcome.profd.stderr);
     outcome
         .stacks_with("--thread stage")
-        .assert_share("another process", 0.45, |stack| stack.follows(&["main", "later_work"]));
+        .assert_share("another process", 0.95, |stack| stack.follows(&["main", "later_work"]));
 }
 
 #[test]

@@ -87,21 +87,26 @@ fn the_packaged_unit_runs_under_systemd_with_its_capabilities_alone() {
     let lab = Lab::new();
     prepare(&lab);
     let check = r#"#!/bin/sh
-exec > /dev/ttyS1 2>&1; uname -sr; cat /proc/sys/kernel/perf_event_paranoid
+exec > /dev/ttyS1 2>&1; uname -sr
+capabilities() { grep -E '^(Uid|CapEff)' /proc/$(systemctl show -P MainPID profd)/status; }
+systemctl start profd; cat /profd.log; systemctl stop profd
+cp /paranoid-kernel.conf /etc/systemd/system/profd.service.d; systemctl daemon-reload; systemctl start profd; capabilities; systemctl stop profd
+rm /etc/systemd/system/profd.service.d/paranoid-kernel.conf; systemctl daemon-reload
+echo 2 > /proc/sys/kernel/perf_event_paranoid; systemctl start profd
 profd --unit work -q --no-listen -o /unit.json > /dev/null 2> /log & until grep -qs sampling /log; do sleep 0.1; done
 systemctl start work; systemctl start work; /second 0.2; kill $!; wait $!
-grep -E '^(Uid|CapEff)' /proc/$(systemctl show -P MainPID profd)/status; systemctl stop profd; systemctl show -p Result profd
+capabilities; systemctl stop profd; systemctl show -p Result profd
 cat /profd.log; profd report /var/lib/profd/ -o /store.folded
 for file in /unit.json /store.folded; do echo ====; cat $file; done; poweroff -f"#;
     fs::write(lab.path("root/check"), check).unwrap();
     run(lab
 .shell(
 r#"cd root; chmod +x check; units=etc/systemd/system; mkdir -p $units/profd.service.d etc/profd usr/bin var/tmp run
-cp --parents /lib/systemd/systemd /bin/systemctl .; ln -s /bin/profd usr/bin; cp "$0/profd.service" $units; cp "$0/profd.toml" etc/profd
+cp --parents /lib/systemd/systemd /bin/systemctl .; ln -s /bin/profd usr/bin; cp "$0/profd.service" $units; cp "$0/profd.toml" etc/profd; cp "$0/paranoid-kernel.conf" .
 for target in sysinit basic; do echo '[Unit]' > $units/$target.target; done; touch etc/os-release
 printf '[Service]\nStandardOutput=file:/profd.log\nEnvironment=PROFD_INTERVAL=2s\n' > $units/profd.service.d/test.conf
 printf '[Service]\nType=oneshot\nUser=65534\nExecStart=/first 1\nStandardOutput=null\n' > $units/work.service
-printf '[Unit]\nWants=profd.service\nAfter=profd.service\n[Service]\nExecStart=/check\n' > $units/check.service"#,
+printf '[Service]\nExecStart=/check\n' > $units/check.service"#,
 )
 .arg(packaging("")));
     // systemd cannot make mount namespaces on the first root.
@@ -116,7 +121,9 @@ exec switch_root /new /lib/systemd/systemd --unit=check.service --log-target=con
             && !log.contains("Uid:\t0")
             && log.contains("Result=success")
     );
-    let unit = threads(unit);
+    // Debian's default refuses those capabilities. profd says so, and the drop-in mends it.
+assert!(log.contains("kernel.perf_event_paranoid=2") && log.contains("CapEff:\t000001c400284004"));
+let unit = threads(unit);
     let runs = unit
         .iter()
         .filter(|thread| thread["name"] == "first" && thread["labels"]["unit"] == "work.service");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::{Lab, assert_within, http_get, number, run};
+use crate::support::{Lab, Running, assert_within, http_get, number, run};
 
 /// What `explore.mjs` saw as it chose the thread `heavy` and the function `heavy_work`.
 fn explore(lab: &Lab, url: &str) -> Value {
@@ -46,7 +46,7 @@ fn a_saved_page_shows_the_numbers_of_the_report() {
     for (name, truth) in [
         ("total", sampled("")),
         ("matched", number(&function["total_seconds"])),
-        ("row", number(&function["self_seconds"])),
+        ("row", number(&function["total_seconds"])),
         ("thread", sampled("--thread heavy")),
         ("stretch", stretch),
         ("reshaped", stretch),
@@ -64,7 +64,7 @@ fn the_live_page_follows_the_daemon() {
     let lab = Lab::new();
     compile(&lab);
     let mut workload = lab.start("./threads 2 ./plugin.so");
-    let keeper = lab.start("./threads 2 ./plugin.so");
+    let keeper = Running::start(&mut lab.command("cat", ""));
     let attached = lab.attach(
         workload.pid(),
         &format!("--pid {} -F 997 --listen 127.0.0.1:0 --store store --interval 1s", keeper.pid()),

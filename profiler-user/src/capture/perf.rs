@@ -15,7 +15,7 @@ pub fn online_cpus() -> Result<Vec<u32>> {
         .context("cannot list the CPUs: is /sys mounted?")
 }
 
-/// Debian's and Ubuntu's kernels have a further level, at which older ones ignore `CAP_PERFMON`.
+/// Debian's and Ubuntu's kernels have a further level, at which they ignore `CAP_PERFMON`.
 pub fn perf_needs_admin() -> bool {
     let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
     level.trim().parse().is_ok_and(|level: i32| level > 2)

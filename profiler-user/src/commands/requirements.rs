@@ -6,7 +6,7 @@ use std::{fs, process};
 use anyhow::{Result, anyhow, bail, ensure};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use crate::capture::BTF_PATH;
+use crate::capture::{BTF_PATH, perf_needs_admin};
 use crate::text::{Name, clean};
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
@@ -115,7 +115,9 @@ pub fn explain_refusal(error: anyhow::Error) -> anyhow::Error {
         anyhow!(
             "{error:#}\nThe kernel's lockdown forbids BPF to read kernel memory: boot with lockdown=integrity."
         )
-    } else if error.chain().any(is_denial) {
+    } else if error.chain().any(is_denial) && perf_needs_admin() && !has_capability(CapabilitySet::SYS_ADMIN) {
+anyhow!("{error:#}\nThis kernel ignores CAP_PERFMON at its present setting: run `sysctl kernel.perf_event_paranoid=2`, or grant CAP_SYS_ADMIN.")
+} else if error.chain().any(is_denial) {
         anyhow!(
             "{error:#}\nIf a seccomp filter or a security module forbids bpf or perf_event_open, allow both."
         )
