@@ -48,7 +48,7 @@ spec:
             capabilities:
               drop: [ALL]
               # Add SYS_ADMIN on nodes whose kernel.perf_event_paranoid is above 2.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, IPC_LOCK]
           volumeMounts:
             - { name: store, mountPath: /var/lib/profd }
             - { name: scratch, mountPath: /tmp }

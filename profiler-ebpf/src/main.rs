@@ -14,6 +14,7 @@ mod lifecycle;
 mod lookup;
 mod maps;
 mod memory;
+mod names;
 mod python;
 mod sample;
 mod scratch;

@@ -14,7 +14,7 @@ use crate::sys;
 pub const MAX_FRAMES: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
 pub const RESUME_WORDS: usize = size_of::<Resume>() / 8;
 pub const CACHE_BITS: u32 = 9;
-const WINDOW_WORDS: usize = 64;
+const WINDOW_WORDS: usize = 128;
 
 #[repr(C)]
 pub struct Scratch {

@@ -1,48 +1,5 @@
-//! profd: docs/internals.md describes how the parts fit together.
+//! The binary. It is apart from the library only so that the fuzz targets can link that.
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("profd runs on x86-64 Linux");
-
-mod analysis;
-mod attribution;
-mod bytes;
-mod capture;
-mod cli;
-mod clock;
-mod commands;
-mod elf;
-mod export;
-mod heap;
-mod jit;
-mod limits;
-mod logging;
-mod net;
-mod pipeline;
-mod process;
-mod profile;
-mod runtime;
-mod serve;
-mod sinks;
-mod sudo;
-mod symbols;
-mod text;
-mod ui;
-mod unwind;
-mod x86_64;
-
-use std::process::ExitCode;
-
-use x86_64 as arch;
-
-fn main() -> ExitCode {
-    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-    net::use_built_in_resolver();
-    let arguments = cli::parse();
-    logging::init(arguments.verbose);
-    commands::run(arguments).unwrap_or_else(|error| {
-        tracing::error!("{error:#}");
-        error
-            .downcast_ref::<commands::CannotStart>()
-            .map_or(ExitCode::FAILURE, |failure| failure.status.into())
-    })
+fn main() -> std::process::ExitCode {
+    profd::run()
 }

@@ -13,6 +13,11 @@ const MAX_CHARS: usize = 2048;
 
 /// Spells out invalid UTF-8 and whatever a terminal or an XML parser would act on.
 pub fn clean(bytes: impl AsRef<[u8]>) -> Name {
+    let plain = str::from_utf8(bytes.as_ref()).ok().filter(|text| text.len() <= MAX_CHARS);
+    if let Some(text) = plain.filter(|text| text.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
+    {
+        return text.into();
+    }
     let mut text = String::new();
     let mut room = MAX_CHARS;
     for chunk in bytes.as_ref().utf8_chunks() {

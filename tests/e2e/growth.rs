@@ -24,7 +24,11 @@ fn four_hundred_threads_are_seen_with_few_descriptors() {
     let outcome =
         crate::support::Outcome::new(&lab, "a.pb.gz".to_owned(), profd.finish().success());
     assert_eq!(
-        outcome.threads().iter().filter(|thread| thread["role"] != "main" && number(&thread["cpu_seconds"]) >= 0.0045).count(),
+        outcome
+            .threads()
+            .iter()
+            .filter(|thread| thread["role"] != "main" && number(&thread["cpu_seconds"]) >= 0.0045)
+            .count(),
         400
     );
 }
@@ -54,8 +58,9 @@ fn a_hot_path_after_65536_others_is_there_whatever_the_limit() {
 fn fifty_thousand_short_threads_leave_series_bounded_and_rising() {
     let lab = Lab::new();
     lab.compile("many.c", "many", "");
-    let mut shell =
-        Running::start(&mut lab.shell("read go; ./many 50000 short < /dev/null; sleep 0.5; echo ended; read go"));
+    let mut shell = Running::start(
+        &mut lab.shell("read go; ./many 50000 short < /dev/null; sleep 0.5; echo ended; read go"),
+    );
     let attached = lab.attach(shell.pid(), "--listen 127.0.0.1:0 --quiet --memory-limit 64MiB");
     shell.release();
     let mut latest: HashMap<String, f64> = HashMap::default();

@@ -117,13 +117,15 @@ exec switch_root /new /lib/systemd/systemd --unit=check.service --log-target=con
     let [log, unit, stored] = parts(&output);
 
     assert!(
-        log.contains("CapEff:\t000001c400084004")
+        log.contains("CapEff:\t000001c000084004")
             && !log.contains("Uid:\t0")
             && log.contains("Result=success")
     );
     // Debian's default refuses those capabilities. profd says so, and the drop-in mends it.
-assert!(log.contains("kernel.perf_event_paranoid=2") && log.contains("CapEff:\t000001c400284004"));
-let unit = threads(unit);
+    assert!(
+        log.contains("kernel.perf_event_paranoid=2") && log.contains("CapEff:\t000001c000284004")
+    );
+    let unit = threads(unit);
     let runs = unit
         .iter()
         .filter(|thread| thread["name"] == "first" && thread["labels"]["unit"] == "work.service");

@@ -5,6 +5,7 @@
 mod accounts;
 mod blas;
 mod cli;
+mod compatibility;
 mod config;
 mod debuginfod;
 mod diff;

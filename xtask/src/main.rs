@@ -6,12 +6,15 @@ mod dist;
 mod ebpf;
 #[path = "../../profiler-ebpf/fingerprint.rs"]
 mod fingerprint;
+mod fuzz;
 mod lint;
 mod python_layouts;
 mod screenshots;
 mod shell;
+mod soak;
 mod test;
 mod tools;
+mod usage;
 mod web;
 mod workload;
 
@@ -58,7 +61,26 @@ enum Task {
         check: bool,
     },
     /// Compare profd with other profilers on the same work
-    Bench,
+    Bench {
+        /// Only these
+        parts: Vec<bench::Part>,
+        /// How often each profiler has its turn
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: u32,
+    },
+    /// Check that nothing grows while processes, threads and binaries come and go
+    Soak {
+        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+        minutes: u32,
+    },
+    /// Fuzz profd's own parsers
+    Fuzz {
+        /// Only these
+        targets: Vec<String>,
+        /// For each target
+        #[arg(long, default_value_t = 180)]
+        seconds: u32,
+    },
     /// Run the formatters and linters
     Lint,
 }
@@ -70,7 +92,9 @@ fn main() -> ExitCode {
         Task::Vm => test::run_in_guests(),
         Task::Ebpf { check: false } => ebpf::rebuild(),
         Task::Ebpf { check: true } => ebpf::check(),
-        Task::Bench => bench::run(),
+        Task::Bench { parts, rounds } => bench::run(&parts, rounds),
+        Task::Soak { minutes } => soak::run(minutes),
+        Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Task::PythonLayouts { check } => python_layouts::run(check),
         Task::Web { check } => web::build(check),
         Task::Screenshots => screenshots::run(),

@@ -1,11 +1,16 @@
 //! Runs other programs.
 
-use std::env;
 use std::ffi::OsStr;
+use std::io::{BufRead as _, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::{env, thread};
 
 use anyhow::{Context as _, Result, ensure};
+
+/// Set when root goes on with what a user has built, to the target folder.
+const BUILT: &str = "XTASK_BUILT";
 
 pub trait Run {
     /// Fails unless the program succeeds.
@@ -41,7 +46,11 @@ pub fn workspace() -> &'static Path {
 }
 
 pub fn target_dir() -> PathBuf {
-    workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+    workspace().join(
+        env::var_os(BUILT)
+            .or_else(|| env::var_os("CARGO_TARGET_DIR"))
+            .unwrap_or_else(|| "target".into()),
+    )
 }
 
 pub fn cargo() -> Command {
@@ -59,7 +68,9 @@ pub fn cargo() -> Command {
 }
 
 pub fn build_profd() -> Result<PathBuf> {
-    cargo().args(["build", "--release", "--locked", "--package", "profd"]).run()?;
+    if env::var_os(BUILT).is_none() {
+        cargo().args(["build", "--release", "--locked", "--package", "profd"]).run()?;
+    }
     Ok(target_dir().join("release/profd"))
 }
 
@@ -79,4 +90,31 @@ pub fn as_root(program: impl AsRef<OsStr>) -> Command {
 pub fn on_path(program: &str) -> bool {
     env::var_os("PATH")
         .is_some_and(|path| env::split_paths(&path).any(|folder| folder.join(program).is_file()))
+}
+
+/// Each as it comes.
+pub fn lines_of(stream: impl Read + Send + 'static) -> Receiver<String> {
+    let (sender, lines) = mpsc::channel();
+    thread::spawn(move || {
+        BufReader::new(stream).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+    lines
+}
+
+/// Runs this task again under sudo, unless it is root. Gives whether it did. The build has been done.
+pub fn continue_as_root() -> Result<bool> {
+    if !is_root() {
+        let tools =
+            format!("{}={}", crate::tools::FOLDER_VARIABLE, crate::tools::folder()?.display());
+        as_root("env")
+            .args([
+                tools,
+                format!("PATH={}", env::var("PATH")?),
+                format!("{BUILT}={}", target_dir().display()),
+            ])
+            .arg(env::current_exe()?)
+            .args(env::args_os().skip(1))
+            .run()?;
+    }
+    Ok(!is_root())
 }

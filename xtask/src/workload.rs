@@ -1,13 +1,16 @@
 //! Builds and runs the programs of tests/workloads.
 
 use std::fs;
-use std::io::{BufRead as _, BufReader, Write as _};
+use std::io::Write as _;
+use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::Receiver;
 
 use anyhow::{Context as _, Result, ensure};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
 
-use crate::shell::{Run as _, target_dir, workspace};
+use crate::shell::{Run as _, lines_of, target_dir, workspace};
 
 pub const OPENBLAS: &str = "/usr/lib/x86_64-linux-gnu/openblas-pthread/libopenblas.so.0";
 
@@ -31,37 +34,49 @@ pub fn source(name: &str) -> PathBuf {
 }
 
 pub fn compile(name: &str, folder: &Path) -> Result<PathBuf> {
-    let program = folder.join(name).with_extension("");
-    Command::new("gcc")
-        .args(["-O2", "-g", "-fomit-frame-pointer", "-pthread", "-o"])
-        .args([&program, &source(name)])
-        .run()?;
-    Ok(program)
+    compile_with(name, &[], folder.join(name).with_extension(""))
 }
 
-/// A workload that has warmed up and is at work. Dropping it ends it.
-pub struct Workload(Child);
+pub fn compile_with(name: &str, flags: &[&str], output: PathBuf) -> Result<PathBuf> {
+    Command::new("gcc")
+        .args(["-O2", "-g", "-fomit-frame-pointer", "-pthread", "-o"])
+        .args([&output, &source(name)])
+        .args(flags)
+        .run()?;
+    Ok(output)
+}
+
+/// A workload that has warmed up and is at work. Dropping it ends it, with its children.
+pub struct Workload {
+    child: Child,
+    pub lines: Receiver<String>,
+}
 
 impl Workload {
     pub fn start(command: &mut Command) -> Result<Self> {
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut workload = Self(child.with_context(|| format!("cannot start {command:?}"))?);
-        let mut line = String::new();
-        BufReader::new(workload.0.stdout.as_mut().context("no pipe")?).read_line(&mut line)?;
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn();
+        let mut child = child.with_context(|| format!("cannot start {command:?}"))?;
+        let mut workload = Self { lines: lines_of(child.stdout.take().context("no pipe")?), child };
+        let line = workload.lines.recv().unwrap_or_default();
         ensure!(line.starts_with("ready"), "the workload did not get ready: {line}");
-        workload.0.stdin.as_mut().context("no pipe")?.write_all(b"\n")?;
+        workload.release()?;
         Ok(workload)
     }
 
+    pub fn release(&mut self) -> Result<()> {
+        Ok(self.child.stdin.as_mut().context("no pipe")?.write_all(b"\n")?)
+    }
+
     pub fn pid(&self) -> String {
-        self.0.id().to_string()
+        self.child.id().to_string()
     }
 }
 
 impl Drop for Workload {
     fn drop(&mut self) {
         // It may have ended by itself.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        let group = Pid::from_child(&self.child);
+        let _ = kill_process_group(group, Signal::KILL);
+        while waitpgid(group, WaitOptions::empty()).is_ok() {}
     }
 }

@@ -177,6 +177,9 @@ pub struct ProcessRecord {
     pub name: [u8; 16],
 }
 
+/// A function's name, then its module's if it has one, and a NUL.
+pub type KernelName = [u8; 256];
+
 /// What the kernel programs had to drop: the index of its counter.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug)]

@@ -119,6 +119,12 @@ impl Pools {
         }
     }
 
+    /// Whether a worker has lately lacked a caller, so that the lists should take their turns quickly.
+    pub fn is_seeking(&self) -> bool {
+        let now = clock::now();
+        self.processes.values().any(|process| now < process.last_orphan + 2 * WINDOW)
+    }
+
     /// The samples that have waited long enough by `time`, each now under its caller.
     pub fn release(&mut self, profile: &mut Profile, time: Nanos) -> Vec<(SampleKey, Nanos)> {
         let mut keys = Vec::new();

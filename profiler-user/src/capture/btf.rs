@@ -1,43 +1,53 @@
 //! Reads the offsets of structure members from the kernel's BTF. aya keeps members private.
 
-use std::fs;
+use std::fs::File;
+use std::io::Read as _;
 
 use anyhow::{Context as _, Result, ensure};
 use profd_common::layout::{ABSENT, KernelLayout};
 
-use crate::text::until_nul;
-
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
+const POINTER: u32 = 2;
 const ARRAY: u32 = 3;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const FUNCTION: u32 = 12;
 /// Typedef, volatile, const, restrict and type tag.
 const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
 
-pub fn kernel_layout(bytes: &[u8]) -> Result<KernelLayout> {
-    let btf = Btf::parse(bytes)
-        .with_context(|| format!("{BTF_PATH} is in a form that this profd cannot read"))?;
-    KernelLayout::resolve(|path| {
+/// With as much of the kernel's types as aya needs to load the iterators.
+pub fn read() -> Result<(KernelLayout, aya::Btf)> {
+    let unreadable = || format!("cannot read {BTF_PATH}");
+    let (mut file, mut copy) = (File::open(BTF_PATH).with_context(unreadable)?, Vec::new());
+    // SAFETY: the kernel never changes it. Before 6.16 it refuses to map it.
+    let mapped = unsafe { memmap2::MmapOptions::new().map_copy_read_only(&file) }.ok();
+    if mapped.is_none() {
+        file.read_to_end(&mut copy).with_context(unreadable)?;
+    }
+    let unknown = || format!("{BTF_PATH} is in a form that this profd cannot read");
+    let btf = Btf::parse(mapped.as_deref().unwrap_or(&copy)).with_context(unknown)?;
+    let layout = KernelLayout::resolve(|path| {
         let offset = btf.offset(path.trim_end_matches('?'));
         ensure!(
             offset.is_some() || path.ends_with('?'),
             "this kernel has no {path}: it needs a newer profd"
         );
         Ok(offset.unwrap_or(ABSENT))
-    })
-}
-
-pub fn read() -> Result<Vec<u8>> {
-    fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))
+    })?;
+    let iterator = btf.excerpt("bpf_iter_task").with_context(unknown)?;
+    Ok((layout, aya::Btf::parse(&iterator, aya::Endianness::default())?))
 }
 
 struct Btf<'a> {
-    /// Type `n` is at index `n - 1`.
-    types: Vec<Type<'a>>,
+    types: &'a [u8],
+    /// Type `n` starts at the one with index `n - 1`.
+    positions: Vec<u32>,
+    structures: Vec<Type<'a>>,
     strings: &'a [u8],
 }
 
+#[derive(Clone, Copy)]
 struct Type<'a> {
     name: u32,
     kind: u32,
@@ -50,49 +60,73 @@ fn word(bytes: &[u8], index: usize) -> Option<u32> {
     bytes.get(4 * index..)?.first_chunk().copied().map(u32::from_le_bytes)
 }
 
+impl<'a> Type<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let info = word(bytes, 1)?;
+        let (kind, count) = (info >> 24 & 0x7f, (info & 0xff_ffff) as usize);
+        let length = match kind {
+            POINTER | 7..=FUNCTION | 16 | 18 => 0,
+            1 | 14 | 17 => 4,
+            ARRAY => 12,
+            6 | 13 => 8 * count,
+            STRUCT | UNION | 15 | 19 => 12 * count,
+            _ => return None,
+        };
+        Some(Self {
+            name: word(bytes, 0)?,
+            kind,
+            target: word(bytes, 2)?,
+            members: bytes.get(12..12 + length)?,
+        })
+    }
+}
+
 impl<'a> Btf<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let body = bytes.get(word(bytes, 1)? as usize..)?;
         let section = |index| {
             body.get(word(bytes, index)? as usize..)?.get(..word(bytes, index + 1)? as usize)
         };
-        let mut rest = section(2)?;
-        let mut types = Vec::new();
-        while !rest.is_empty() {
-            let info = word(rest, 1)?;
-            let (kind, count) = (info >> 24 & 0x7f, (info & 0xff_ffff) as usize);
-            let length = match kind {
-                2 | 7..=12 | 16 | 18 => 0,
-                1 | 14 | 17 => 4,
-                ARRAY => 12,
-                6 | 13 => 8 * count,
-                STRUCT | UNION | 15 | 19 => 12 * count,
-                // A newer kind, of unknown length. The core structures come long before such types.
-                _ => break,
-            };
-            let members = rest.get(12..12 + length)?;
-            types.push(Type { name: word(rest, 0)?, kind, target: word(rest, 2)?, members });
-            rest = &rest[12 + length..];
+        let (types, mut positions, mut structures, mut position) =
+            (section(2)?, Vec::new(), Vec::new(), 0);
+        // It stops at a newer kind, of unknown length.
+        while let Some(found) = Type::parse(&types[position..]) {
+            positions.push(position as u32);
+            structures.extend((found.kind == STRUCT).then_some(found));
+            position += 12 + found.members.len();
         }
-        Some(Self { types, strings: section(4)? })
+        Some(Self { types, positions, structures, strings: section(4)? })
     }
 
-    fn name(&self, offset: u32) -> &[u8] {
-        until_nul(self.strings.get(offset as usize..).unwrap_or_default())
+    fn is_named(&self, offset: u32, name: &str) -> bool {
+        let text = self.strings.get(offset as usize..).unwrap_or_default();
+        text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes())
     }
 
-    fn resolve(&self, id: u32) -> Option<&Type<'a>> {
-        let found = self.types.get((id as usize).checked_sub(1)?)?;
+    fn get(&self, id: u32) -> Option<Type<'a>> {
+        Type::parse(&self.types[*self.positions.get((id as usize).checked_sub(1)?)? as usize..])
+    }
+
+    fn resolve(&self, id: u32) -> Option<Type<'a>> {
+        let found = self.get(id)?;
         if ALIASES.contains(&found.kind) { self.resolve(found.target) } else { Some(found) }
     }
 
+    /// BTF in which that function has its id, and all types before it are blank.
+    fn excerpt(&self, function: &str) -> Option<Vec<u8>> {
+        let is_it = |found: Type<'_>| found.kind == FUNCTION && self.is_named(found.name, function);
+        let id = (1..=self.positions.len() as u32).find(|id| self.get(*id).is_some_and(is_it))?;
+        let strings = format!("\0{function}\0");
+        let mut words = vec![0x1_eb9f, 24, 0, 12 * id, 12 * id, strings.len() as u32];
+        words.extend((1..id).flat_map(|_| [0, POINTER << 24, 0]).chain([1, FUNCTION << 24, 0]));
+        Some([bytemuck::cast_slice(&words), strings.as_bytes()].concat())
+    }
+
     fn offset(&self, path: &str) -> Option<u32> {
-        let mut names = path.trim_start_matches('#').split('.').map(str::as_bytes);
+        let mut names = path.trim_start_matches('#').split('.');
         let outermost = names.next()?;
-        let structure = self
-            .types
-            .iter()
-            .find(|found| found.kind == STRUCT && self.name(found.name) == outermost)?;
+        let structure =
+            *self.structures.iter().find(|found| self.is_named(found.name, outermost))?;
         let descend = |(outer, offset), name| {
             self.member(self.element(outer).unwrap_or(outer), name)
                 .map(|(inner, more)| (inner, offset + more))
@@ -105,21 +139,22 @@ impl<'a> Btf<'a> {
         }
     }
 
-    fn element(&self, array: &Type<'a>) -> Option<&Type<'a>> {
+    fn element(&self, array: Type<'a>) -> Option<Type<'a>> {
         self.resolve(word(array.members, 0).filter(|_| array.kind == ARRAY)?)
     }
 
     /// Looks into anonymous members too.
-    fn member(&self, structure: &Type<'a>, name: &[u8]) -> Option<(&Type<'a>, u32)> {
+    fn member(&self, structure: Type<'a>, name: &str) -> Option<(Type<'a>, u32)> {
         if ![STRUCT, UNION].contains(&structure.kind) {
             return None;
         }
         structure.members.chunks_exact(12).find_map(|member| {
-            let member_type = self.resolve(word(member, 1)?)?;
-            let offset = (word(member, 2)? & 0xff_ffff) / 8;
-            match self.name(word(member, 0)?) {
-                b"" => self.member(member_type, name).map(|(inner, more)| (inner, offset + more)),
-                found => (found == name).then_some((member_type, offset)),
+            let (own_name, offset) = (word(member, 0)?, (word(member, 2)? & 0xff_ffff) / 8);
+            let member_type = || self.resolve(word(member, 1)?);
+            if self.is_named(own_name, "") {
+                self.member(member_type()?, name).map(|(inner, more)| (inner, offset + more))
+            } else {
+                Some((self.is_named(own_name, name).then(member_type)??, offset))
             }
         })
     }

@@ -3,6 +3,7 @@
 mod btf;
 mod decode;
 mod drain;
+mod kernel_names;
 mod perf;
 mod programs;
 mod sideband;
@@ -12,6 +13,7 @@ mod watches;
 
 pub use btf::BTF_PATH;
 pub use drain::{Drain, Waker};
+pub use kernel_names::KernelNames;
 pub use perf::{online_cpus, perf_needs_admin};
 pub use programs::{Extras, Losses, Programs};
 pub use tables::{TableMaps, Tables};

@@ -6,11 +6,12 @@ use std::os::fd::AsFd as _;
 use anyhow::{Context as _, Result, ensure};
 use aya::maps::{Map, MapData, MapError, PerCpuArray};
 use aya::programs::{Iter, PerfEvent, Program, ProgramError, RawTracePoint};
-use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use bytemuck::Pod;
 use profd_common::layout::ABSENT;
 use profd_common::records::{Loss, SleeperRecord, TaskRecord};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::level_filters::LevelFilter;
 
 use super::perf::{self, Timers};
@@ -60,8 +61,8 @@ pub struct Losses {
 impl Programs {
     /// Attaches the hooks that follow processes. Sampling waits for [`Self::start_sampling`].
     pub fn load(extras: Extras) -> Result<Self> {
-        let btf_bytes = btf::read()?;
-        let layout = Plain(btf::kernel_layout(&btf_bytes)?);
+        let (layout, kernel_types) = btf::read()?;
+        let layout = Plain(layout);
         ensure!(
             !extras.memory || layout.0.mm_resident != ABSENT,
             "this kernel counts resident memory in a way that profd does not know: leave out --memory"
@@ -69,7 +70,13 @@ impl Programs {
         let verbose = LevelFilter::current() >= LevelFilter::DEBUG;
         // At level 0 the verifier removes the calls to aya-log.
         let log_level = if verbose { u8::MAX } else { 0 };
-        let mut ebpf = EbpfLoader::new()
+        let mut loader = new_loader()?;
+        for (name, is_used) in [("OPEN_WAITS", extras.waits), ("GROWTH", extras.memory)] {
+            if !is_used {
+                loader.map_max_entries(name, 1);
+            }
+        }
+        let mut ebpf = loader
             .btf(None)
             .override_global("LAYOUT", &layout, true)
             .override_global(aya_log::LEVEL, &log_level, true)
@@ -86,7 +93,7 @@ impl Programs {
             format!("the kernel refused the BPF program {name} (-v shows the verifier's whole log)")
         };
         program::<PerfEvent>(&mut ebpf, SAMPLER)?.load().with_context(|| refused(SAMPLER))?;
-        let kernel_types = Btf::parse(&btf_bytes, Endianness::default())?;
+
         for name in
             [LIST_PROCESSES, LIST_THREADS].into_iter().chain(extras.waits.then_some(LIST_SLEEPERS))
         {
@@ -179,6 +186,16 @@ impl Programs {
     }
 }
 
+/// aya's loader begins by parsing all of the kernel's types, in 30 ms and 25 MiB, unless it cannot
+/// open them. profd has no use for that, and no other thread yet that could need a descriptor.
+fn new_loader<'a>() -> Result<EbpfLoader<'a>> {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit })?;
+    let loader = EbpfLoader::new();
+    setrlimit(Resource::Nofile, limit)?;
+    Ok(loader)
+}
+
 fn attach(ebpf: &mut Ebpf, (name, tracepoint): (&str, &str)) -> Result<()> {
     let attached = program::<RawTracePoint>(ebpf, name)?.attach(tracepoint);
     attached.map(drop).with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))
@@ -190,7 +207,7 @@ fn ring_bytes(cpus: usize) -> u32 {
     (cpus * MIB / 4).next_power_of_two().clamp(4 * MIB, 64 * MIB) as u32
 }
 
-fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
+pub(super) fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
 where
     &'a mut T: TryFrom<&'a mut Program, Error = ProgramError>,
 {

@@ -9,6 +9,7 @@ use std::{env, process};
 
 use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 
+pub use self::layers::flags;
 pub use self::reading::{Diff, Report, Selection};
 pub use self::recording::{Http, Intervals, Record, Target};
 pub use self::values::{Moment, max_frequency, moment};
@@ -71,7 +72,7 @@ pub fn parse() -> Arguments {
     let mut command = Arguments::command();
     let given = command.try_get_matches_from_mut(&words).unwrap_or_else(|error| error.exit());
     if given.subcommand().is_none() {
-        let more = layers::flags(&command, &given).unwrap_or_else(|error| {
+        let more = flags(&command, &given).unwrap_or_else(|error| {
             ui::print_to_stderr(&format!("profd: error: {error:#}\n"));
             process::exit(2)
         });

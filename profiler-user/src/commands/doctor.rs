@@ -7,12 +7,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rustix::thread::CapabilitySet;
 
+use super::kernels;
 use super::requirements::{self, has_capability};
 use crate::capture::{Drain, Extras, Programs};
 use crate::cli::max_frequency;
 use crate::clock::{self, SECOND};
 use crate::process::{Files, Module, read_regions};
-use crate::symbols::{KernelSymbols, Quality};
+use crate::symbols::Quality;
 use crate::text::count;
 use crate::ui;
 
@@ -46,6 +47,9 @@ pub fn run(pid: Option<u32>) -> Result<ExitCode> {
     for check in requirements::MACHINE {
         checkup.require(check());
     }
+    if let Some(warning) = kernels::lock_up(kernels::version()) {
+        checkup.say("warn", warning);
+    }
     if !checkup.has_failed {
         checkup.require(try_sampling().map_err(requirements::explain_refusal));
     }
@@ -58,11 +62,6 @@ pub fn run(pid: Option<u32>) -> Result<ExitCode> {
         has_capability(CapabilitySet::CHECKPOINT_RESTORE | CapabilitySet::SYS_ADMIN),
         "binaries that were deleted or replaced can be read",
         "binaries that were deleted or replaced cannot be read: use sudo, or grant CAP_CHECKPOINT_RESTORE",
-    );
-    checkup.prefer(
-        !KernelSymbols::read().is_empty(),
-        "kernel functions have names",
-        "kernel functions will have no names: use sudo or grant CAP_SYSLOG, and set kernel.kptr_restrict to 1 or 0",
     );
     if let Some(pid) = pid {
         examine(&mut checkup, pid);

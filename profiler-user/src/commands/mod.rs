@@ -3,6 +3,7 @@
 mod diff;
 mod doctor;
 mod inputs;
+mod kernels;
 mod launch;
 mod record;
 mod report;

@@ -6,26 +6,18 @@ use std::{fs, process};
 use anyhow::{Result, anyhow, bail, ensure};
 use rustix::thread::{CapabilitySet, capabilities};
 
+use super::kernels;
 use crate::capture::{BTF_PATH, perf_needs_admin};
 use crate::text::{Name, clean};
-
-const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
 /// Each gives a few words on what it found.
 pub const MACHINE: [fn() -> Result<String>; 4] = [kernel, kernel_types, privileges, own_proc];
 
 fn kernel() -> Result<String> {
-    check_release(&rustix::system::uname().release().to_string_lossy())
-}
-
-fn check_release(release: &str) -> Result<String> {
-    let mut numbers =
-        release.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().unwrap_or(0));
-    let (major, minor) = OLDEST_KERNEL;
-    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    let release = kernels::release();
     ensure!(
-        version >= OLDEST_KERNEL,
-        "Linux {release} is too old: boot a kernel of version {major}.{minor} or later"
+        !kernels::is_too_old(kernels::version()),
+        "Linux {release} is too old: boot a kernel of version 6.1 or later"
     );
     Ok(format!("Linux {release}"))
 }
@@ -115,29 +107,18 @@ pub fn explain_refusal(error: anyhow::Error) -> anyhow::Error {
         anyhow!(
             "{error:#}\nThe kernel's lockdown forbids BPF to read kernel memory: boot with lockdown=integrity."
         )
-    } else if error.chain().any(is_denial) && perf_needs_admin() && !has_capability(CapabilitySet::SYS_ADMIN) {
-anyhow!("{error:#}\nThis kernel ignores CAP_PERFMON at its present setting: run `sysctl kernel.perf_event_paranoid=2`, or grant CAP_SYS_ADMIN.")
-} else if error.chain().any(is_denial) {
+    } else if error.chain().any(is_denial)
+        && perf_needs_admin()
+        && !has_capability(CapabilitySet::SYS_ADMIN)
+    {
+        anyhow!(
+            "{error:#}\nThis kernel ignores CAP_PERFMON at its present setting: run `sysctl kernel.perf_event_paranoid=2`, or grant CAP_SYS_ADMIN."
+        )
+    } else if error.chain().any(is_denial) {
         anyhow!(
             "{error:#}\nIf a seccomp filter or a security module forbids bpf or perf_event_open, allow both."
         )
     } else {
         error
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::check_release;
-
-    #[test]
-    fn an_old_kernel_is_refused_with_the_version_to_boot() {
-        for release in ["5.15.0-91-generic", "6.0.19", "4.18.0-513.el8.x86_64"] {
-            let message = check_release(release).unwrap_err().to_string();
-            assert!(message.contains(release) && message.contains("6.1 or later"), "{message}");
-        }
-        for release in ["6.1.0-18-amd64", "6.12.9+deb12", "7.0.0-rc1"] {
-            assert!(check_release(release).is_ok(), "{release}");
-        }
     }
 }

@@ -1,15 +1,43 @@
 //! Maps files that their owners can change at any time.
 
 use std::fs::File;
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::{io, ptr};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 use profd_common::PAGE_SIZE;
 
-pub fn map(file: &File) -> io::Result<Mmap> {
+use super::Residency;
+
+struct Mapped {
+    files: Vec<Weak<Mmap>>,
+    residency: Option<Residency>,
+}
+
+static MAPPED: LazyLock<Mutex<Mapped>> =
+    LazyLock::new(|| Mutex::new(Mapped { files: Vec::new(), residency: Residency::new() }));
+
+pub fn map(file: &File) -> io::Result<Arc<Mmap>> {
     // SAFETY: the bytes are only ever parsed as untrusted input, with bounds checked against the
     // mapping's fixed length. `survive_truncation` keeps all of it readable.
-    unsafe { Mmap::map(file) }
+    let bytes = Arc::new(unsafe { Mmap::map(file) }?);
+    if let Ok(Mapped { files, .. }) = MAPPED.lock().as_deref_mut() {
+        files.retain(|file| file.strong_count() > 0);
+        files.push(Arc::downgrade(&bytes));
+    }
+    Ok(bytes)
+}
+
+/// Call it before reading more of a file.
+pub fn bound_resident_pages() {
+    if let Ok(Mapped { files, residency: Some(residency) }) = MAPPED.try_lock().as_deref_mut() {
+        residency.bound(|| {
+            for bytes in files.iter().filter_map(Weak::upgrade) {
+                // SAFETY: nothing has been written to it, so the same bytes come back.
+                let _ = unsafe { bytes.unchecked_advise(UncheckedAdvice::DontNeed) };
+            }
+        });
+    }
 }
 
 /// Makes the lost pages of a truncated file read as zeros, in blazesym's mappings too. Reading one

@@ -2,11 +2,12 @@
 
 mod go;
 mod mapped;
+mod residency;
 mod symbols;
 
 use std::fs::File;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, ensure};
 use object::LittleEndian as LE;
@@ -15,7 +16,8 @@ use object::read::elf::{ElfFile64, FileHeader as _, ProgramHeader as _};
 use object::{Object as _, ObjectSection as _, ObjectSymbol};
 
 pub use self::go::{GoFunction, GoTable};
-pub use self::mapped::survive_truncation;
+pub use self::mapped::{bound_resident_pages, survive_truncation};
+pub use self::residency::Residency;
 pub use self::symbols::Symbols;
 use crate::arch::{self, Code, Entries, FrameIndex, Rule, RuleRange};
 
@@ -25,7 +27,7 @@ const MAX_SEGMENTS: usize = 256;
 pub type Object<'a> = ElfFile64<'a, LE>;
 
 pub struct Elf {
-    bytes: memmap2::Mmap,
+    bytes: Arc<memmap2::Mmap>,
     segments: Vec<Segment>,
     entry: u64,
     eh_frame_header: Option<u64>,
@@ -53,11 +55,11 @@ impl Elf {
     pub fn map(file: &File) -> Result<Self> {
         let bytes = mapped::map(file).context("cannot map the file")?;
         // The loader reads only the program headers, so a file runs even if the rest is damaged.
-        let header = object::elf::FileHeader64::<LE>::parse(&*bytes)
+        let header = object::elf::FileHeader64::<LE>::parse(&**bytes)
             .context("it is not a 64-bit ELF file")?;
         ensure!(header.e_machine(LE) == EM_X86_64, "it is not x86-64 code");
         let headers =
-            header.program_headers(LE, &*bytes).context("its program headers are damaged")?;
+            header.program_headers(LE, &**bytes).context("its program headers are damaged")?;
         let of_type = |wanted| {
             headers.iter().take(MAX_SEGMENTS).filter(move |header| header.p_type(LE) == wanted)
         };

@@ -26,9 +26,12 @@ struct List {
 }
 
 pub fn open(mapping: &Mapping) -> Option<Box<dyn Source>> {
-    let descriptor = mapping.relocate(mapping.module.elf()?.symbol("__jit_debug_descriptor")?)?;
+    mapping.relocate(mapping.module.elf()?.symbol("__jit_debug_descriptor")?).map(gdb_list)
+}
+
+pub fn gdb_list(descriptor: u64) -> Box<dyn Source> {
     let (state, read_at, images, code) = Default::default();
-    Some(Box::new(List { descriptor, state, read_at, images, code }))
+    Box::new(List { descriptor, state, read_at, images, code })
 }
 
 impl List {

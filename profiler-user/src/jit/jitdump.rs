@@ -32,8 +32,11 @@ const UNWINDING: u32 = 4;
 pub fn open(region: &Region, root: Option<&Arc<Root>>) -> Option<Box<dyn Source>> {
     let name = region.file_path().file_name()?.to_str()?;
     name.strip_prefix("jit-")?.strip_suffix(".dump")?;
-    let file = open_mapped(region, root)?;
-    Some(Listing::source(file, JitDump::default()))
+    open_mapped(region, root).map(jitdump_in)
+}
+
+pub fn jitdump_in(file: File) -> Box<dyn Source> {
+    Listing::source(file, JitDump::default())
 }
 
 #[derive(Default)]

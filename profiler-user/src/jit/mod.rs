@@ -14,6 +14,8 @@ use foldhash::{HashMap, HashSet};
 
 pub use self::object::{JitObject, MAX_OBJECT_BYTES, read_object};
 use self::ranges::Ranges;
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::{gdb::gdb_list, jitdump::jitdump_in, object::code_ranges, perf_map::perf_map_in};
 use crate::arch::{self, Code, RuleRange};
 use crate::capture::Region;
 use crate::clock::{self, MILLISECOND, Nanos};

@@ -67,7 +67,7 @@ pub fn read_object(bytes: &[u8], placement: Option<Range<u64>>, address: u64) ->
 }
 
 /// Where the code of an object that gives its own addresses is.
-pub(super) fn code_ranges(bytes: &[u8]) -> Vec<Range<u64>> {
+pub fn code_ranges(bytes: &[u8]) -> Vec<Range<u64>> {
     Linked::new(bytes, None).map(|linked| linked.code().collect()).unwrap_or_default()
 }
 

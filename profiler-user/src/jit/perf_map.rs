@@ -57,7 +57,7 @@ impl Search {
             Some((about, _)) if about.mtime() < self.started - 2 => return None,
             Some((_, file)) => {
                 self.is_over = true;
-                return Some(Listing::source(file, PerfMap { position: 0 }));
+                return Some(perf_map_in(file));
             }
         };
         tracing::warn!(
@@ -67,6 +67,10 @@ impl Search {
         self.is_over = true;
         None
     }
+}
+
+pub fn perf_map_in(file: File) -> Box<dyn Source> {
+    Listing::source(file, PerfMap { position: 0 })
 }
 
 struct PerfMap {

@@ -12,7 +12,7 @@ use super::shed;
 use super::tally::Tally;
 use super::{Action, Interval, Live, Message, Settings, Shared, Snapshot, TIDY_INTERVAL, TallyId};
 use crate::attribution::{Job, OpenWaits, Pools, Reader, Reading, Stretch, Worker};
-use crate::capture::Watches;
+use crate::capture::{KernelNames, Watches};
 use crate::clock::{Nanos, SECOND};
 use crate::limits::Budget;
 use crate::process::Module;
@@ -51,7 +51,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(shared: Shared, watches: Watches, settings: &Settings) -> Self {
+    pub fn new(shared: Shared, watches: Watches, kernel: KernelNames, settings: &Settings) -> Self {
         let weight =
             Weight { count: 1, cpu: SECOND / u64::from(settings.frequency), ..Weight::default() };
         let (reader, waits, tables, tallies) = Default::default();
@@ -60,7 +60,7 @@ impl Collector {
         Self {
             shared,
             weight,
-            names: Names::new(Symbolizer::new(budget.symbols())),
+            names: Names::new(Symbolizer::new(budget.symbols()), kernel),
             reader,
             pools,
             waits,
@@ -88,6 +88,7 @@ impl Collector {
                 Message::Resident(time, bytes) => {
                     self.tallies.values_mut().for_each(|tally| tally.add_resident(time, bytes));
                 }
+                Message::Echo(reply) => drop(reply.send(())),
                 Message::Snapshot(snapshot) => {
                     let deadline = if snapshot.is_final {
                         *last_call.get_or_insert_with(|| Instant::now() + LAST_CALL)
@@ -163,6 +164,7 @@ impl Collector {
             }
         }
         self.pools.review(&live.ledger);
+        live.seeks_submitters = self.pools.is_seeking();
         if let Some(last) = batch.samples.last() {
             self.release_jobs(last.time);
         }

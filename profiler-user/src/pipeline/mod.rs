@@ -29,7 +29,7 @@ use self::phases::Phases;
 use self::supervise::{Backlog, Stage};
 pub use self::targets::Target;
 use self::track::Tracker;
-use crate::capture::{Drain, Extras, Programs, TableMaps, Waker, Watches};
+use crate::capture::{Drain, Extras, KernelNames, Programs, TableMaps, Waker, Watches};
 use crate::clock::{self, Nanos, SECOND};
 use crate::limits::Budget;
 use crate::process::{Ledger, Threads};
@@ -46,6 +46,8 @@ pub struct Live {
     pub ledger: Ledger,
     pub metrics: Metrics,
     pub phases: Phases,
+    /// The last stage asks the first to drain often.
+    seeks_submitters: bool,
 }
 
 #[derive(Clone)]
@@ -85,6 +87,7 @@ struct Snapshot {
 
 enum Request {
     Refresh(oneshot::Sender<()>),
+    Echo(oneshot::Sender<()>),
     Snapshot(TallyId, Action, oneshot::Sender<Profile>),
     /// Ends the sampling. Tallies can still be read.
     Stop,
@@ -95,6 +98,8 @@ enum Message<T> {
     /// The resident size of all targets, at a time.
     Resident(Nanos, u64),
     Snapshot(Box<Snapshot>),
+    /// The last stage answers it.
+    Echo(oneshot::Sender<()>),
 }
 
 pub struct Settings {
@@ -130,13 +135,19 @@ impl Recording {
         let drain = Drain::new(&mut programs)?;
         let maps = TableMaps::new(&mut programs)?;
         let watches = Watches::new(&mut programs)?;
+        let kernel = KernelNames::new(&mut programs)?;
         let search = target.follow(&mut programs, settings.with_descendants)?;
 
         let (requests, request_receiver) = mpsc::channel();
         let (updates, update_receiver) = mpsc::channel();
         let (batches, batch_receiver) = mpsc::sync_channel(MAX_BATCHES);
         let backlog = Arc::<Backlog>::default();
-        let live = Live { ledger: Ledger::default(), metrics, phases: Phases::default() };
+        let live = Live {
+            ledger: Ledger::default(),
+            metrics,
+            phases: Phases::default(),
+            seeks_submitters: false,
+        };
         let recording = Self {
             shared: Shared(Arc::new(Mutex::new(live))),
             requests,
@@ -144,7 +155,7 @@ impl Recording {
             targets_ended: Arc::default(),
         };
 
-        let collector = Collector::new(recording.shared.clone(), watches, settings);
+        let collector = Collector::new(recording.shared.clone(), watches, kernel, settings);
         let mut tracker =
             Tracker::new(programs, drain, search, &recording, updates, backlog.clone());
         spawn("collect", move || collector.run(&batch_receiver))?;
@@ -162,6 +173,11 @@ impl Recording {
     /// Brings the threads' accounts and the metrics up to date.
     pub async fn refresh(&self) -> Result<()> {
         self.ask(Request::Refresh).await
+    }
+
+    /// Waits until all that has been drained is counted.
+    pub async fn settle(&self) -> Result<()> {
+        self.ask(Request::Echo).await
     }
 
     pub async fn tally(&self, tally: TallyId, action: Action) -> Result<Profile> {

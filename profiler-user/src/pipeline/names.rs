@@ -1,29 +1,30 @@
 //! Gives each frame its location in the profile, naming it the first time that it is seen.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::attribution::{Reader, is_switching};
+use crate::capture::KernelNames;
 use crate::process::{Module, ModuleId};
 use crate::profile::{Binary, Importer, KERNEL, LocationId, Profile, SourceLine};
-use crate::symbols::{KernelSymbols, Symbolizer};
-use crate::text::{Name, clean, hex};
+use crate::symbols::Symbolizer;
+use crate::text::{Name, hex};
 use crate::unwind::{Batch, Frame, Sample, Seen};
 
 pub struct Names {
     symbolizer: Symbolizer,
-    kernel_symbols: OnceLock<KernelSymbols>,
+    kernel: KernelNames,
     modules: HashMap<ModuleId, Weak<Module>>,
     frames: HashMap<Frame, LocationId>,
     kernel_frames: HashMap<u64, LocationId>,
 }
 
 impl Names {
-    pub fn new(symbolizer: Symbolizer) -> Self {
-        let (kernel_symbols, modules, frames, kernel_frames) = Default::default();
-        Self { symbolizer, kernel_symbols, modules, frames, kernel_frames }
+    pub fn new(symbolizer: Symbolizer, kernel: KernelNames) -> Self {
+        let (modules, frames, kernel_frames) = Default::default();
+        Self { symbolizer, kernel, modules, frames, kernel_frames }
     }
 
     /// Names the frames of `batch` that are new.
@@ -61,8 +62,10 @@ impl Names {
         profile: &mut Profile,
         reader: &mut Reader,
         module: &Arc<Module>,
-        offsets: Vec<u64>,
+        mut offsets: Vec<u64>,
     ) {
+        // Neighbours are described in the same pages.
+        offsets.sort_unstable();
         self.modules.insert(module.id, Arc::downgrade(module));
         let mut names = self.symbolizer.name(module, &offsets);
         if let Some(runtime) = reader.library(module) {
@@ -93,14 +96,10 @@ impl Names {
         for (depth, address) in sample.kernel_frames.iter().enumerate() {
             let lookup = address.wrapping_sub((depth > 0 || is_wait).into());
             locations.push(*self.kernel_frames.entry(lookup).or_insert_with(|| {
-                let name = self.kernel_symbols.get_or_init(KernelSymbols::read).name(lookup);
+                let name = self.kernel.name(lookup).unwrap_or_else(|| KERNEL.into());
                 let binary = Binary { path: KERNEL.into(), build_id: Name::default() };
                 // With no offset, which would give away where the kernel is loaded.
-                profile.add_location(
-                    Some(binary),
-                    0,
-                    [SourceLine::named(name.map_or_else(|| KERNEL.into(), clean))],
-                )
+                profile.add_location(Some(binary), 0, [SourceLine::named(name)])
             }));
         }
         if is_wait {

@@ -17,9 +17,9 @@ use crate::heap;
 use crate::limits::{Budget, Limit};
 use crate::unwind::{Batch, Quarantine, Suspect, Unwinder, Update};
 
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_secs(3);
 /// An update that lasts through so many checks is stuck. The copy of a file gives up before.
-const MAX_CHECKS: u32 = 15;
+const MAX_CHECKS: u32 = 4;
 
 type Input = Message<Vec<Update>>;
 
@@ -135,6 +135,7 @@ impl Stage {
                     Message::Snapshot(snapshot)
                 }
                 Message::Resident(time, bytes) => Message::Resident(time, bytes),
+                Message::Echo(reply) => Message::Echo(reply),
                 Message::Data(updates) => {
                     let bytes = take(&updates)?;
                     for update in updates {

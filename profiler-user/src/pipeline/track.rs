@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use profd_common::records::kind;
@@ -23,6 +23,10 @@ use crate::profile::{Info, Profile};
 use crate::unwind::Update;
 
 const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
+/// Waking costs more than a second's samples do. So when there have been only whole stacks for a
+/// while, the drain waits for this long, or for something urgent.
+const CALM_INTERVAL: Duration = Duration::from_secs(1);
+const CALM_AFTER: Nanos = SECOND;
 /// However urgent the events, the drain rests this long between passes.
 const REST: Duration = Duration::from_millis(3);
 /// The kernel frees a task some RCU periods after it is reaped.
@@ -44,6 +48,7 @@ pub struct Tracker {
     began: Nanos,
     ended: Option<Nanos>,
     last_purge: Nanos,
+    last_stir: Nanos,
     losses: Losses,
 }
 
@@ -71,6 +76,7 @@ impl Tracker {
             began: 0,
             ended: None,
             last_purge: 0,
+            last_stir: clock::now(),
             losses,
         }
     }
@@ -130,11 +136,9 @@ impl Tracker {
         let (mut tidy, mut survey) = (Interval::new(TIDY_INTERVAL), Interval::new(SURVEY_INTERVAL));
         let (mut hotplug, mut heed_mappings) = (Interval::new(HOTPLUG_INTERVAL), true);
         while self.ended.is_none() {
-            let is_searching = self.search.as_ref().is_some_and(|search| search.is_wanted);
-            self.drain.wait(
-                if is_searching { DRAIN_INTERVAL / 10 } else { DRAIN_INTERVAL },
-                heed_mappings,
-            );
+            let rested = Instant::now() + REST;
+            self.drain.wait(self.pause(heed_mappings), heed_mappings);
+            thread::sleep(rested.saturating_duration_since(Instant::now()));
             // On a busy machine, the mappings of other processes must not keep the daemon awake.
             heed_mappings = !self.pass(Vec::new());
             if let Err(error) = self.search_for_targets() {
@@ -160,10 +164,23 @@ impl Tracker {
                     Err(TryRecvError::Disconnected) => return,
                 }
             }
-            thread::sleep(REST);
         }
         for request in requests {
             self.serve(request);
+        }
+    }
+
+    fn pause(&self, heeds_mappings: bool) -> Duration {
+        let has_surveys = self.info.has_waits || self.info.has_memory;
+        let is_calm = heeds_mappings
+            && !has_surveys
+            && clock::now() > self.last_stir + CALM_AFTER
+            && !self.shared.lock().seeks_submitters;
+        match &self.search {
+            Some(search) if search.is_wanted => DRAIN_INTERVAL / 10,
+            _ if !is_calm => DRAIN_INTERVAL,
+            Some(_) => CALM_INTERVAL / 2,
+            None => CALM_INTERVAL,
         }
     }
 
@@ -195,6 +212,7 @@ impl Tracker {
                 self.sweep();
                 let _ = reply.send(());
             }
+            Request::Echo(reply) => drop(self.updates.send(Message::Echo(reply))),
             Request::Snapshot(tally, action, reply) => {
                 let time = self.ended.unwrap_or_else(|| self.sweep());
                 self.snapshot(tally, action, reply, time);
@@ -345,6 +363,12 @@ impl Tracker {
             dropped + self.backlog.abandoned.swap(0, Ordering::Relaxed) as u64,
         );
         let maps_own_code = updates.iter().any(|update| matches!(update, Update::Mapped(..)));
+        if updates
+            .iter()
+            .any(|update| !matches!(update, Update::Sample(.., sample) if sample.rest.is_none()))
+        {
+            self.last_stir = until;
+        }
         updates.push(Update::Time(until));
         self.send(updates);
         foreign && !maps_own_code

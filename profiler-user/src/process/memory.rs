@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt as _;
 use bytemuck::Pod;
 
 /// It stays bound to one program image: after an exec or an exit, every read fails.
-pub struct Memory(File);
+pub struct Memory(pub File);
 
 impl Memory {
     pub fn open(tid: u32) -> Option<Self> {

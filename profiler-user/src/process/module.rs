@@ -77,6 +77,8 @@ impl Module {
                 })
                 .ok()
         };
+        self.file.as_ref()?;
+        crate::elf::bound_resident_pages();
         self.elf.get_or_init(parse).as_ref()
     }
 

@@ -14,6 +14,8 @@ mod system;
 
 use std::ops::Range;
 
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::julia::registry::julia_registry;
 pub use self::python::{interpreter, may_interpret, read_bytecode, stand_ins};
 use crate::arch::RuleRange;
 use crate::jit::Source;

@@ -70,6 +70,7 @@ async fn health(State(recording): State<Recording>) -> (StatusCode, &'static str
 
 async fn metrics(State(recording): State<Recording>) -> Response {
     is_fresh(&recording).await;
+    let _ = tokio::time::timeout(REFRESH_TIMEOUT / 10, recording.settle()).await;
     let mut families = {
         let Live { metrics, ledger, .. } = &mut *recording.shared.lock();
         metrics.collect(ledger)

@@ -71,9 +71,9 @@ impl ElfNames {
         })
     }
 
-    pub fn of_all(&mut self, offsets: &[u64]) -> Names {
+    pub fn of_all(&mut self, offsets: &[u64], mut before_each: impl FnMut()) -> Names {
         sandbox::set_alias(self.shared.clone());
-        offsets.iter().map(|offset| self.lines(*offset)).collect()
+        offsets.iter().inspect(|_| before_each()).map(|offset| self.lines(*offset)).collect()
     }
 
     /// Innermost first, and never empty.

@@ -3,7 +3,8 @@
 mod debug_file;
 mod debuginfod;
 mod elf;
-mod kernel;
+
+mod pages;
 mod protocol;
 mod quality;
 mod sandbox;
@@ -20,10 +21,12 @@ use std::time::Instant;
 use foldhash::HashMap;
 
 use self::debuginfod::Debuginfod;
-pub use self::kernel::KernelSymbols;
+
 use self::protocol::{Names, Request};
 pub use self::quality::Quality;
 pub use self::service::serve;
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::stubs::Stubs;
 use self::worker::Worker;
 use crate::elf::Elf;
 use crate::limits::Limit;

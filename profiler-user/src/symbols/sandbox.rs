@@ -46,7 +46,8 @@ thread_local! {
 static ALIAS: RefCell<Option<(Vec<u8>, RawFd)>> = const { RefCell::new(None) };
 }
 
-pub fn enter(memory_limit: u64) -> Result<()> {
+/// `prepare` can still open files.
+pub fn enter<T>(memory_limit: u64, prepare: impl FnOnce() -> T) -> Result<T> {
     rustix::thread::set_name(c"profd-symbols")?;
     set_parent_process_death_signal(Some(Signal::KILL))?;
     for (resource, most) in
@@ -66,14 +67,15 @@ pub fn enter(memory_limit: u64) -> Result<()> {
         libc::sigaction(libc::SIGSYS, &raw const action, ptr::null_mut())
     };
     ensure!(result == 0, io::Error::last_os_error());
-    let none = CapabilitySet::empty();
+    let (prepared, none) = (prepare(), CapabilitySet::empty());
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     let rules = ALLOWED.into_iter().map(|call| (call, Vec::new())).collect();
     let architecture = TargetArch::try_from(std::env::consts::ARCH)?;
     let filter: BpfProgram =
         SeccompFilter::new(rules, SeccompAction::Trap, SeccompAction::Allow, architecture)?
             .try_into()?;
-    Ok(seccompiler::apply_filter(&filter)?)
+    seccompiler::apply_filter(&filter)?;
+    Ok(prepared)
 }
 
 /// Any path that has this ending stands for the descriptor.

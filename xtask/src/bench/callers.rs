@@ -26,7 +26,7 @@ pub fn run(profd: &Path, folder: &Path) -> Result<()> {
     let mut numpy = Command::new(tools::folder()?.join("numpy/bin/python"));
     numpy.arg(workload::source("products.py")).args(["600", "800", "0"]);
 
-    println!("Samples in the BLAS's hottest function that reach the program's start\n");
+    println!("\nSamples in the BLAS's hottest function that reach the program's start\n");
     println!("{:<20}{:>8}{:>16}{:>16}{:>16}", "", "THREADS", "profd", "perf dwarf", "perf fp");
     for (name, mut command) in
         [("C, OpenBLAS", in_c(OPENBLAS)), ("NumPy", numpy), ("C, BLIS", in_c(BLIS))]

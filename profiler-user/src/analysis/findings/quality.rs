@@ -94,7 +94,7 @@ pub fn missing_symbols(profile: &Profile) -> Option<Finding> {
         advice: match &**module {
             ANONYMOUS => "It is code made at run time. Have its compiler write a perf map or a jitdump: \
 `node --perf-basic-prof`, or ENABLE_JITPROFILING=1 for Julia.",
-            KERNEL => "Run profd with CAP_SYSLOG, and kernel.kptr_restrict at 1 or 0.",
+            KERNEL => "Boot a kernel that was built with CONFIG_KALLSYMS=y.",
             _ => "Install its debug package (-dbgsym or -debuginfo), or build it without stripping, and record again.",
         }
         .to_owned(),

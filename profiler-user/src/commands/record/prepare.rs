@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use tokio::net::TcpListener;
 
 use crate::cli::{self, Http, Intervals};
-use crate::commands::{launch, requirements};
+use crate::commands::{kernels, launch, requirements};
 use crate::limits::Budget;
 use crate::pipeline::{Recording, Target};
 use crate::process::Matcher;
@@ -24,6 +24,7 @@ pub fn target(flags: &cli::Target) -> Result<(Target, String)> {
     let program = flags.command.first().map(Path::new);
     program.map(launch::check).transpose()?;
     requirements::MACHINE.iter().try_for_each(|check| check().map(drop))?;
+    kernels::lock_up(kernels::version()).inspect(|warning| tracing::warn!("{warning}"));
     let matcher = match flags {
         cli::Target { all: true, .. } => Matcher::All,
         cli::Target { name: Some(pattern), .. } => Matcher::Name(pattern.clone()),

@@ -5,9 +5,8 @@ use rustix::thread::{CapabilitySet as Set, CapabilitySets, capabilities, set_cap
 
 /// To load and feed the kernel programs, and to follow CPUs that come and go.
 const SAMPLING: Set = Set::BPF.union(Set::PERFMON).union(Set::IPC_LOCK);
-/// To read other users' processes, their deleted files, and the kernel's symbols.
-const READING: Set =
-    Set::SYS_PTRACE.union(Set::DAC_READ_SEARCH).union(Set::CHECKPOINT_RESTORE).union(Set::SYSLOG);
+/// To read other users' processes, and their deleted files.
+const READING: Set = Set::SYS_PTRACE.union(Set::DAC_READ_SEARCH).union(Set::CHECKPOINT_RESTORE);
 /// To write into a user's folder, and hand the file over.
 const WRITING: Set = Set::DAC_OVERRIDE.union(Set::CHOWN).union(Set::FOWNER);
 /// To start a command as the user who called sudo, and pass signals on to it.

@@ -1,7 +1,7 @@
 //! Julia 1.10 to 1.12: its runtime, which is C, and the code that it has compiled.
 
 mod names;
-mod registry;
+pub mod registry;
 
 use super::{Appearance, Library, Meaning, Runtime, Topic};
 use crate::jit::Source;

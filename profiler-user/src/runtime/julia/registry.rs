@@ -47,7 +47,11 @@ pub fn open(compiler: &Mapping) -> Box<dyn Source> {
         let start = compiler.relocate(section.address())?;
         Some(start..start.checked_add(section.size().min(MAX_VARIABLES_BYTES))?)
     };
-    Box::new(Registry { variables: variables().unwrap_or_default(), header: None, searched_at: 0 })
+    julia_registry(variables().unwrap_or_default())
+}
+
+pub fn julia_registry(variables: Range<u64>) -> Box<dyn Source> {
+    Box::new(Registry { variables, header: None, searched_at: 0 })
 }
 
 impl Registry {

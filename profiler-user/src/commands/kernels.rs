@@ -1,0 +1,75 @@
+//! The running kernel's release, and what is known of it.
+
+type Version = (u32, u32, u32);
+
+/// Debian keeps the third number of its release at 0, and gives the real one in the build's text.
+fn parse(release: &str, build: &str) -> Version {
+    let real = build.split_once(" Debian ").map_or(release, |(_, rest)| rest);
+    let mut numbers =
+        real.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().unwrap_or(0));
+    let mut next = || numbers.next().unwrap_or(0);
+    (next(), next(), next())
+}
+
+pub fn release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
+}
+
+pub fn version() -> Version {
+    parse(&release(), &rustix::system::uname().version().to_string_lossy())
+}
+
+pub fn is_too_old(version: Version) -> bool {
+    version < (6, 1, 0)
+}
+
+/// A fault by which any profiler of this kind can lock up the machine, with the commit that mends it.
+pub fn lock_up(version: Version) -> Option<String> {
+    let (cause, commit, mended) = match version {
+        (6, 1, ..36) | (6, 2, _) | (6, 3, ..10) => (
+            "with hardened usercopy, when a sample reads a process's memory",
+            "d319f344561d",
+            "6.1.36, 6.3.10",
+        ),
+        (6, 16, _) | (6, 17, ..8) => {
+            ("when it throttles the sampling timer", "eb3182ef0405", "6.17.8")
+        }
+        _ => return None,
+    };
+    Some(format!(
+        "this kernel can lock up {cause}, unless its vendor has added commit {commit}: boot {mended} or later"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_are_judged_by_their_real_versions() {
+        for (release, build, too_old, commit) in [
+            ("4.18.0-513.el8.x86_64", "#1 SMP", true, None),
+            ("6.0.19", "#1 SMP", true, None),
+            (
+                "6.1.0-9-amd64",
+                "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)",
+                false,
+                Some("d319f344561d"),
+            ),
+            ("6.1.0-18-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.76-1 (2024-02-01)", false, None),
+            ("6.1.36", "#1", false, None),
+            ("6.17.6-300.fc43.x86_64", "#1 SMP", false, Some("eb3182ef0405")),
+            ("6.17.8", "#1", false, None),
+            ("7.0.0-rc1", "#1", false, None),
+        ] {
+            let version = parse(release, build);
+            let warning = lock_up(version);
+            assert_eq!(
+                (is_too_old(version), warning.is_some()),
+                (too_old, commit.is_some()),
+                "{release}"
+            );
+            assert!(warning.unwrap_or_default().contains(commit.unwrap_or_default()));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Feeds any bytes to each of profd's own parsers. None may panic, hang or take much memory.
+
+use std::fs::File;
+use std::io::{Seek as _, Write as _};
+use std::os::fd::AsRawFd as _;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{CommandFactory as _, ValueEnum as _};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::analysis::{Lens, compare};
+use crate::arch::{self, Code};
+use crate::export::{self, Format, Viewed};
+use crate::jit::{self, Source};
+use crate::process::{Contents, Mapping, Memory, Module};
+use crate::symbols::Stubs;
+use crate::{cli, runtime, text, ui};
+
+fn file_with(bytes: &[u8]) -> File {
+    let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC).expect("a descriptor"));
+    file.write_all(bytes).and_then(|()| file.rewind()).expect("memory");
+    file
+}
+
+fn path_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+pub fn config(bytes: &[u8]) {
+    let (file, mut command) = (file_with(bytes), cli::Arguments::command());
+    let words = [PathBuf::from("profd"), "--config".into(), path_of(&file)];
+    let given = command.try_get_matches_from_mut(words).expect("valid flags");
+    drop(cli::flags(&command, &given));
+}
+
+pub fn elf(bytes: &[u8]) {
+    let contents = Contents::new(file_with(bytes), None);
+    let module = Arc::new(Module::from_file(contents, "input".into(), None));
+    let Some(elf) = module.elf() else { return };
+    let Some((start, _)) = elf.first_loaded_from(0) else { return };
+    let (stubs, length) = (Stubs::new(elf), elf.code_at(start).map_or(0, |code| code.bytes.len()));
+    runtime::of_library(&module);
+    runtime::interpreter(&Mapping::new(0, length as u64, start, module.clone()));
+    for offset in (0..8).map(|eighth| start + (length * eighth / 8) as u64) {
+        let block = offset..offset + 4096;
+        elf.frames().rules(elf, &block);
+        runtime::unwind_rules(&module, offset, block);
+        elf.infer_rules(offset, offset % 2 == 1);
+        elf.function_start(offset);
+        stubs.plt_name(elf, offset);
+        elf.go().zip(elf.address_of(offset)).map(|(go, address)| go.lines(elf, address));
+    }
+}
+
+/// The same, from other seeds.
+pub fn go(bytes: &[u8]) {
+    elf(bytes);
+}
+
+/// The bytes are an object that a compiler has made, or all the memory of its process.
+pub fn jit_memory(bytes: &[u8]) {
+    for range in jit::code_ranges(bytes).into_iter().take(4) {
+        let placed = 4096..4096u64.saturating_add(range.end - range.start);
+        for (placement, address) in [(None, range.start), (Some(placed), 4096)] {
+            let unit = jit::read_object(bytes, placement, address);
+            unit.and_then(|unit| Some(unit.description.object()?.dwarf_lines(&[0])));
+        }
+    }
+    for source in [jit::gdb_list(0), runtime::julia_registry(0..64)] {
+        ask(source, bytes);
+    }
+}
+
+pub fn jitdump(bytes: &[u8]) {
+    ask(jit::jitdump_in(file_with(bytes)), bytes);
+}
+
+pub fn perf_map(bytes: &[u8]) {
+    ask(jit::perf_map_in(file_with(bytes)), bytes);
+}
+
+fn ask(mut source: Box<dyn Source>, bytes: &[u8]) {
+    let memory = Memory(file_with(bytes));
+    source.catch_up(&memory, 1);
+    for address in [0, 1, 4096, u64::MAX - 1] {
+        source.find(&memory, address).map(|unit| unit.description.lines(&[0, 100]));
+    }
+}
+
+pub fn machine_code(bytes: &[u8]) {
+    let (code, end) = (Code { start: 4096, bytes }, 4096 + bytes.len() as u64);
+    for offset in [4096, u64::midpoint(4096, end), end] {
+        arch::infer_jit_rules(code, offset, false);
+        arch::infer_jit_rules(code, offset, true);
+        arch::is_in_spin_loop(code, offset);
+        arch::plt_slot(code, offset);
+        arch::jump_target(code, offset);
+    }
+    arch::has_pause(code, 4096..end);
+    arch::haskell_rules(code, 4096..end);
+}
+
+/// The bytes are a symbol, or a description of Python's bytecode.
+pub fn names(bytes: &[u8]) {
+    let name = text::clean(bytes);
+    for language in ["julia", "ghc"] {
+        let language = runtime::by_name(language).expect("a known runtime");
+        language.tidy_name(&mut crate::profile::SourceLine::named(name.clone()));
+        language.meaning(&name);
+    }
+    text::fit(&name, 10);
+    let code = runtime::read_bytecode(bytes).and_then(|(_, module)| module.description);
+    code.inspect(|code| drop(code.lines(&[0, 100, u32::MAX.into()])));
+}
+
+/// What can be read must also come out in every view and every format.
+pub fn profile(bytes: &[u8]) {
+    let Ok(read) = export::read(&path_of(&file_with(bytes)), Some(100)) else { return };
+    let viewed = Viewed::new(crate::profile::merge(&[&read]), Lens::default());
+    for view in ui::View::value_variants() {
+        ui::render(&viewed.seen, *view, None, 80);
+    }
+    ui::difference(&compare(&read, &viewed.seen), 80);
+    for format in [Format::Folded, Format::FlameGraph, Format::Speedscope, Format::Json] {
+        drop(viewed.encode(format, String::new));
+    }
+    viewed.page();
+    export::pprof::encode_plain(&viewed.whole);
+}

@@ -1,0 +1,213 @@
+//! What a sample costs with each profiler.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::profilers::{PROFD, Profiler};
+use super::{Bench, median, spread};
+use crate::shell::on_path;
+use crate::tools;
+use crate::workload::{self, Workload};
+
+const HERTZ: u32 = 997;
+const SECONDS: f64 = 8.0;
+
+/// One run. The first three are microseconds for each sample.
+struct Cost {
+    taken: f64,
+    own: f64,
+    steady: f64,
+    peak: f64,
+    maps: f64,
+    whole: f64,
+    start: f64,
+}
+
+/// The columns of what chain.c has printed since the last call, in microseconds.
+fn gaps(workload: &Workload) -> [Vec<f64>; 2] {
+    let lines: Vec<_> = workload.lines.try_iter().collect();
+    let column = |index| {
+        lines
+            .iter()
+            .filter_map(|line| Some(line.split(' ').nth(index)?.parse::<f64>().ok()? / 1e3))
+            .collect()
+    };
+    [column(0), column(1)]
+}
+
+fn measure(
+    bench: &Bench,
+    workload: &Workload,
+    profiler: Profiler,
+    hertz: u32,
+    seconds: f64,
+) -> Result<Cost> {
+    gaps(workload);
+    let (used, count) = profiler.run(bench, &workload.pid(), hertz, seconds)?;
+    let [mut in_step, mut all] = gaps(workload);
+    // The others may be from after the recording.
+    in_step.truncate(seconds as usize);
+    all.truncate(seconds as usize);
+    let rate = count.samples / seconds;
+    let taken = if profiler == Profiler::PySpy && !all.is_empty() {
+        // It samples at random times, so its gaps are told from the noise by their sum.
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        (median(all) - median(gaps(workload)[1].clone())) / rate
+    } else {
+        median(in_step)
+    };
+    Ok(Cost {
+        taken,
+        own: 1e6 * used.cpu / count.samples,
+        steady: 1e6 * used.steady / rate,
+        peak: used.peak,
+        maps: used.maps,
+        whole: 100.0 * count.whole / count.samples,
+        start: used.start.map_or(f64::NAN, |start| 1e3 * start),
+    })
+}
+
+/// The profilers take turns on one process. profd is the first.
+fn compare(
+    bench: &Bench,
+    title: &str,
+    command: &mut Command,
+    peers: &[Profiler],
+    hertz: u32,
+    seconds: f64,
+) -> Result<()> {
+    let workload = Workload::start(command)?;
+    let mut rows: Vec<_> =
+        [PROFD].iter().chain(peers).map(|profiler| (*profiler, Vec::new())).collect();
+    for _ in 0..bench.rounds {
+        for (profiler, costs) in &mut rows {
+            costs.push(measure(bench, &workload, *profiler, hertz, seconds)?);
+        }
+    }
+    println!("\n{title}, {hertz} Hz, {seconds} s; microseconds for each sample");
+    println!(
+        "{:<16}{:>22}{:>24}{:>8}{:>10}{:>10}{:>9}{:>10}",
+        "", "TAKEN", "OWN CPU", "STEADY", "PEAK MiB", "MAPS MiB", "WHOLE %", "START ms"
+    );
+    let mut totals = Vec::new();
+    for (profiler, costs) in &rows {
+        let column = |pick: fn(&Cost) -> f64| costs.iter().map(pick).collect::<Vec<_>>();
+        let [taken, own] = [column(|cost| cost.taken), column(|cost| cost.own)];
+        let [steady, peak, maps, whole, start] = [
+            |cost: &Cost| cost.steady,
+            |cost: &Cost| cost.peak,
+            |cost: &Cost| cost.maps,
+            |cost: &Cost| cost.whole,
+            |cost: &Cost| cost.start,
+        ]
+        .map(|pick: fn(&Cost) -> f64| median(column(pick)));
+        let line = format!(
+            "{:<16}{:>22}{:>24}{steady:>8.1}{peak:>10.0}{maps:>10.1}{whole:>9.1}{start:>10.0}",
+            profiler.name(),
+            spread(&taken),
+            spread(&own)
+        );
+        println!("{}", line.replace("NaN", "  -"));
+        totals.push((*profiler, median(taken), median(own), steady));
+    }
+    let (_, taken, own, steady) = totals[0];
+    for (peer, their_taken, their_own, _) in &totals[1..] {
+        if *peer == Profiler::Timer {
+            let (taken, total) = (taken / their_taken, (taken + steady) / their_taken);
+            println!(
+                "profd takes {taken:.2} times what the timer takes, and in steady state costs {total:.2} times that in all"
+            );
+        } else if taken.is_nan() {
+            println!("profd's own CPU time is {:.2} of that of {}", own / their_own, peer.name());
+        } else {
+            println!(
+                "profd costs {:.2} of what {} costs",
+                (taken + own) / (their_taken + their_own),
+                peer.name()
+            );
+        }
+    }
+    Ok(())
+}
+
+fn with_others(peers: &[Profiler]) -> Vec<Profiler> {
+    peers.iter().copied().chain(on_path("samply").then_some(Profiler::Samply)).collect()
+}
+
+pub fn native(bench: &Bench, frames: u32) -> Result<()> {
+    let peers = with_others(&[Profiler::Timer, Profiler::Perf]);
+    compare(
+        bench,
+        &format!("C, {frames} frames"),
+        &mut bench.chain(&format!("watch {frames} {HERTZ}")),
+        &peers,
+        HERTZ,
+        SECONDS,
+    )
+}
+
+pub fn steady(bench: &Bench) -> Result<()> {
+    compare(
+        bench,
+        "C, 33 frames",
+        &mut bench.chain("watch 33 97"),
+        &[Profiler::Timer],
+        97,
+        3.0 * SECONDS,
+    )
+}
+
+pub fn python(bench: &Bench) -> Result<()> {
+    let python = tools::folder()?.join("numpy/bin/python");
+    let library =
+        workload::compile_with("chain.c", &["-shared", "-fPIC"], bench.folder.join("chain.so"))?;
+    let mut command = Command::new(&python);
+    command.arg(workload::source("chain.py")).arg(library).arg(HERTZ.to_string());
+    compare(
+        bench,
+        "Python, 20 frames",
+        &mut command,
+        &[Profiler::Timer, Profiler::PySpy],
+        HERTZ,
+        SECONDS,
+    )?;
+
+    let mut command = Command::new(&python);
+    command
+        .arg(workload::source("products.py"))
+        .args(["3600", "800", "0"])
+        .envs(workload::blas_settings(1));
+    compare(
+        bench,
+        "NumPy",
+        &mut command,
+        &with_others(&[Profiler::Perf, Profiler::PySpy]),
+        HERTZ,
+        SECONDS,
+    )
+}
+
+pub fn julia(bench: &Bench) -> Result<()> {
+    let mut command = Command::new(tools::workloads::julia("1.12")?.join("bin/julia"));
+    command.arg(workload::source("modes.jl")).args(["compile", "3600"]);
+    compare(bench, "Julia, compiling", &mut command, &[Profiler::Perf], HERTZ, SECONDS)
+}
+
+pub fn build(bench: &Bench) -> Result<()> {
+    let script = "echo ready; while echo; do ls chain.c frames.c many.c shapes.c threads.c | xargs -P2 -n1 gcc -O2 -c -o /dev/null; done";
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).current_dir(workload::source(""));
+    compare(bench, "A parallel C build", &mut command, &[Profiler::Perf], HERTZ, SECONDS)
+}
+
+pub fn threads(bench: &Bench) -> Result<()> {
+    compare(
+        bench,
+        "1,000 threads",
+        &mut bench.chain("threads 1000 33 4"),
+        &[Profiler::Perf],
+        HERTZ,
+        SECONDS,
+    )
+}
