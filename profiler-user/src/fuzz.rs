@@ -14,7 +14,7 @@ use crate::arch::{self, Code};
 use crate::export::{self, Format, Viewed};
 use crate::jit::{self, Source};
 use crate::process::{Contents, Mapping, Memory, Module};
-use crate::symbols::Stubs;
+use crate::symbols::{Dwarf, Sections, Stubs};
 use crate::{cli, runtime, text, ui};
 
 fn file_with(bytes: &[u8]) -> File {
@@ -41,6 +41,14 @@ pub fn elf(bytes: &[u8]) {
     let Some((start, _)) = elf.first_loaded_from(0) else { return };
     let (stubs, length) = (Stubs::new(elf), elf.code_at(start).map_or(0, |code| code.bytes.len()));
     runtime::of_library(&module);
+    // A packed section may claim any size, which the symbol reader's memory limit answers.
+    let copy = |name: &str| Some((name.to_owned(), elf.section(name)?.bytes.to_vec()));
+    let names = ["info", "abbrev", "line", "aranges", "rnglists", "str", "line_str"]
+        .map(|name| format!(".debug_{name}"));
+    let mut dwarf = Dwarf::new(
+        Sections::from_copies(&Vec::from_iter(names.iter().filter_map(|name| copy(name)))),
+        Sections::default(),
+    );
     runtime::interpreter(&Mapping::new(0, length as u64, start, module.clone()));
     for offset in (0..8).map(|eighth| start + (length * eighth / 8) as u64) {
         let block = offset..offset + 4096;
@@ -48,6 +56,7 @@ pub fn elf(bytes: &[u8]) {
         runtime::unwind_rules(&module, offset, block);
         elf.infer_rules(offset, offset % 2 == 1);
         elf.function_start(offset);
+        dwarf.lines(elf.address_of(offset).as_slice());
         stubs.plt_name(elf, offset);
         elf.go().zip(elf.address_of(offset)).map(|(go, address)| go.lines(elf, address));
     }

@@ -86,7 +86,7 @@ for file in all.json all.folded jobs.json metrics hotplug.folded; do echo ====; 
 fn the_packaged_unit_runs_under_systemd_with_its_capabilities_alone() {
     let lab = Lab::new();
     prepare(&lab);
-    let check = r#"#!/bin/sh
+    let check = r"#!/bin/sh
 exec > /dev/ttyS1 2>&1; uname -sr
 capabilities() { grep -E '^(Uid|CapEff)' /proc/$(systemctl show -P MainPID profd)/status; }
 systemctl start profd; cat /profd.log; systemctl stop profd
@@ -97,7 +97,7 @@ profd --unit work -q --no-listen -o /unit.json > /dev/null 2> /log & until grep 
 systemctl start work; systemctl start work; /second 0.2; kill $!; wait $!
 capabilities; systemctl stop profd; systemctl show -p Result profd
 cat /profd.log; profd report /var/lib/profd/ -o /store.folded
-for file in /unit.json /store.folded; do echo ====; cat $file; done; poweroff -f"#;
+for file in /unit.json /store.folded; do echo ====; cat $file; done; poweroff -f";
     fs::write(lab.path("root/check"), check).unwrap();
     run(lab
 .shell(

@@ -71,8 +71,7 @@ folder=/usr/lib/debug/.build-id/${id%${id#??}}; mkdir -p $folder; mv debug $fold
     for (preparation, has_inlined) in [
 ("objcopy --compress-debug-sections=zstd stage".to_owned(), true),
 (format!("packing=--compress-debug-sections=zlib; {strip}; {by_id}"), true),
-// blazesym cannot name an inlined function whose description is in the shared file.
-("cp stage twin; dwz -m shared.dwz stage twin".to_owned(), false),
+("cp stage twin; dwz -m shared.dwz stage twin".to_owned(), true),
 ("objcopy -S -K work -K main stage mini; xz -f mini; strip stage; objcopy --add-section .gnu_debugdata=mini.xz stage".to_owned(), false),
 ] {
 let lab = Lab::new();

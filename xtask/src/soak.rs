@@ -88,7 +88,9 @@ pub fn run(minutes: u32) -> Result<()> {
             println!("minute {}: {now:.1?} {MEASURES:?}", history.len() / 12);
         }
         churn.lines.try_iter().last().context("the churn has stopped")?;
-        messages.try_iter().for_each(|line| println!("{line}"));
+        for line in messages.try_iter() {
+            println!("{line}");
+        }
     }
     let stored = fs::read_dir(folder.path().join("store"))?.count();
     println!(

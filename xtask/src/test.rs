@@ -8,7 +8,7 @@ use crate::shell::{Run as _, cargo, is_root};
 use crate::{tools, web};
 
 const CARGO_TEST: [&str; 6] =
-    ["test", "--release", "--locked", "--no-fail-fast", "--package", "profd"];
+    ["test", "--profile=quick", "--locked", "--no-fail-fast", "--package", "profd"];
 const PACKAGES: &[&str] = &[
     "binutils",
     "chromium",

@@ -104,7 +104,10 @@ impl Drain {
             sideband.read(&mut events);
         }
         // A later event could have a cause that reached another buffer after that was read.
-        events.sort_by_key(Event::time);
+        if !events.is_sorted_by_key(Event::time) {
+            // This moves each event once.
+            events.sort_by_cached_key(Event::time);
+        }
         self.held_back = events.split_off(events.partition_point(|event| event.time() <= until));
         (events, until)
     }

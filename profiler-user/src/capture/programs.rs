@@ -60,7 +60,7 @@ pub struct Losses {
 
 impl Programs {
     /// Attaches the hooks that follow processes. Sampling waits for [`Self::start_sampling`].
-    pub fn load(extras: Extras) -> Result<Self> {
+    pub fn load(extras: Extras, frequency: u32) -> Result<Self> {
         let (layout, kernel_types) = btf::read()?;
         let layout = Plain(layout);
         ensure!(
@@ -80,7 +80,7 @@ impl Programs {
             .btf(None)
             .override_global("LAYOUT", &layout, true)
             .override_global(aya_log::LEVEL, &log_level, true)
-            .map_max_entries("RECORDS", ring_bytes(perf::online_cpus()?.len()))
+            .map_max_entries("RECORDS", ring_bytes(perf::online_cpus()?.len(), frequency))
             .verifier_log_level(if verbose {
                 VerifierLogLevel::default()
             } else {
@@ -201,10 +201,13 @@ fn attach(ebpf: &mut Ebpf, (name, tracepoint): (&str, &str)) -> Result<()> {
     attached.map(drop).with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))
 }
 
-/// Room for the stack copies of the first moments, which come from every CPU at once.
-fn ring_bytes(cpus: usize) -> u32 {
+/// Room for the stack copies of the first moments, which come from every CPU at once, and for a
+/// second of samples.
+fn ring_bytes(cpus: usize, frequency: u32) -> u32 {
     const MIB: usize = 1 << 20;
-    (cpus * MIB / 4).next_power_of_two().clamp(4 * MIB, 64 * MIB) as u32
+    const USUAL_SAMPLE_BYTES: usize = 400;
+    let for_each = (frequency as usize * USUAL_SAMPLE_BYTES).max(MIB / 4);
+    (cpus * for_each).next_power_of_two().clamp(4 * MIB, 64 * MIB) as u32
 }
 
 pub(super) fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>

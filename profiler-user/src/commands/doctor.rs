@@ -72,7 +72,7 @@ pub fn run(pid: Option<u32>) -> Result<ExitCode> {
 
 /// With no target, so nothing is sampled.
 fn try_sampling() -> Result<String> {
-    let mut programs = Programs::load(Extras { waits: true, memory: false })?;
+    let mut programs = Programs::load(Extras { waits: true, memory: false }, 1)?;
     Drain::new(&mut programs)?;
     programs.start_sampling(SECOND)?;
     Ok(format!("the kernel runs profd's programs, at up to {} Hz", max_frequency()))

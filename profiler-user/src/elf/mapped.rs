@@ -15,7 +15,7 @@ struct Mapped {
 }
 
 static MAPPED: LazyLock<Mutex<Mapped>> =
-    LazyLock::new(|| Mutex::new(Mapped { files: Vec::new(), residency: Residency::new() }));
+    LazyLock::new(|| Mutex::new(Mapped { files: Vec::new(), residency: Residency::new(8) }));
 
 pub fn map(file: &File) -> io::Result<Arc<Mmap>> {
     // SAFETY: the bytes are only ever parsed as untrusted input, with bounds checked against the

@@ -51,6 +51,15 @@ pub struct Section<'a> {
     pub bytes: &'a [u8],
 }
 
+/// Some of a file's bytes. It keeps them mapped.
+pub struct Part(Arc<memmap2::Mmap>, Range<usize>);
+
+impl AsRef<[u8]> for Part {
+    fn as_ref(&self) -> &[u8] {
+        &self.0[self.1.clone()]
+    }
+}
+
 impl Elf {
     pub fn map(file: &File) -> Result<Self> {
         let bytes = mapped::map(file).context("cannot map the file")?;
@@ -90,6 +99,10 @@ impl Elf {
     pub fn range_of(&self, part: &[u8]) -> Range<usize> {
         let start = part.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr());
         if start <= self.bytes.len() { start..start + part.len() } else { 0..0 }
+    }
+
+    pub fn part(&self, bytes: &[u8]) -> Part {
+        Part(self.bytes.clone(), self.range_of(bytes))
     }
 
     /// The sections and symbols, unless they are damaged.

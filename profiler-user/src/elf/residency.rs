@@ -7,17 +7,21 @@ use std::os::unix::fs::FileExt as _;
 
 use profd_common::PAGE_SIZE;
 
-const WINDOW_PAGES: usize = (6 << 20) / PAGE_SIZE;
-
 pub struct Residency {
     statm: File,
+    window_pages: usize,
     /// What was left after the last time.
     floor: usize,
 }
 
 impl Residency {
-    pub fn new() -> Option<Self> {
-        let mut residency = Self { statm: File::open("/proc/self/statm").ok()?, floor: 0 };
+    /// A smaller window means more page faults.
+    pub fn new(window_mib: usize) -> Option<Self> {
+        let mut residency = Self {
+            statm: File::open("/proc/self/statm").ok()?,
+            window_pages: (window_mib << 20) / PAGE_SIZE,
+            floor: 0,
+        };
         residency.floor = residency.file_pages()?;
         Some(residency)
     }
@@ -30,7 +34,7 @@ impl Residency {
 
     /// Calls `unmap` if it is time to.
     pub fn bound(&mut self, unmap: impl FnOnce()) {
-        if self.file_pages() > Some(self.floor + WINDOW_PAGES) {
+        if self.file_pages() > Some(self.floor + self.window_pages) {
             unmap();
             self.floor = self.file_pages().unwrap_or(0);
         }

@@ -55,7 +55,7 @@ impl OutputFile {
         loop {
             match self.folder.write(path.file_name().unwrap_or_default(), bytes, self.may_replace) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && !self.may_replace => {
-                    number += 1
+                    number += 1;
                 }
                 result => {
                     return result

@@ -143,7 +143,7 @@ impl Format for JitDump {
         let rules = body(file, records.unwinding, MAX_RECORD_BYTES)
             .and_then(|body| read_rules(&body, &range));
         let function =
-            Function { name: demangle(&clean(until_nul(load))), lines: lines.unwrap_or_default() };
+            Function { name: demangle(until_nul(load)), lines: lines.unwrap_or_default() };
         Some(Unit { rules: rules.unwrap_or_default(), ..function.into_unit(range) })
     }
 }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use gimli::{EndianSlice, LittleEndian};
 use object::{
     Object as _, ObjectKind, ObjectSection as _, ObjectSymbol as _, RelocationKind,
     RelocationTarget, SectionIndex, SectionKind, SymbolKind,
@@ -16,11 +15,10 @@ use crate::arch;
 use crate::elf::{Object, Section};
 use crate::process::Description;
 use crate::profile::SourceLine;
-use crate::symbols::demangle;
+use crate::symbols::{Dwarf, Sections, demangle};
 use crate::text::{Name, clean};
 
 pub const MAX_OBJECT_BYTES: u64 = 256 << 20;
-const MAX_INLINED: usize = 256;
 
 struct Linked<'a> {
     object: Object<'a>,
@@ -147,8 +145,6 @@ pub struct JitObject {
     sections: Vec<(String, Vec<u8>)>,
 }
 
-type Context<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
-
 impl Description for JitObject {
     fn lines(&self, offsets: &[u64]) -> Vec<Vec<SourceLine>> {
         offsets.iter().map(|offset| self.symbol(self.start + offset).unwrap_or_default()).collect()
@@ -162,40 +158,20 @@ impl Description for JitObject {
 impl JitObject {
     /// With files, lines and inlined calls.
     pub fn dwarf_lines(&self, offsets: &[u64]) -> Vec<Vec<SourceLine>> {
-        let section = |id: gimli::SectionId| {
-            let found = self.sections.iter().find(|(name, _)| name == id.name());
-            Ok::<_, gimli::Error>(EndianSlice::new(
-                found.map_or(&[][..], |(_, bytes)| bytes),
-                LittleEndian,
-            ))
+        let addresses: Vec<_> = offsets.iter().map(|offset| self.start + offset).collect();
+        let found = Dwarf::new(Sections::from_copies(&self.sections), Sections::default())
+            .lines(&addresses);
+        let or_symbol = |(lines, address): (Vec<SourceLine>, u64)| {
+            let is_named = lines.last().is_some_and(|line| !line.function.is_empty());
+            if is_named { lines } else { self.symbol(address).unwrap_or_default() }
         };
-        let context = gimli::Dwarf::load(section).and_then(Context::from_dwarf).ok();
-        let lines = |offset: &u64| {
-            let address = self.start + offset;
-            let from_dwarf = context.as_ref().and_then(|context| dwarf_lines(context, address));
-            from_dwarf.or_else(|| self.symbol(address)).unwrap_or_default()
-        };
-        offsets.iter().map(lines).collect()
+        found.into_iter().zip(addresses).map(or_symbol).collect()
     }
 
     fn symbol(&self, address: u64) -> Option<Vec<SourceLine>> {
         let before = self.functions.partition_point(|(range, _)| range.start <= address);
         let (_, name) =
             self.functions[..before].last().filter(|(range, _)| range.contains(&address))?;
-        Some(vec![SourceLine::named(demangle(name))])
+        Some(vec![SourceLine::named(demangle(&**name))])
     }
-}
-
-fn dwarf_lines(context: &Context<'_>, address: u64) -> Option<Vec<SourceLine>> {
-    let mut frames = context.find_frames(address).skip_all_loads().ok()?;
-    let mut lines = Vec::new();
-    while let Some(frame) = frames.next().ok()?.filter(|_| lines.len() < MAX_INLINED) {
-        let place = frame.location.as_ref();
-        lines.push(SourceLine {
-            function: demangle(&clean(frame.function?.name.slice())),
-            file: place.and_then(|place| place.file).map(clean).unwrap_or_default(),
-            number: place.and_then(|place| place.line).unwrap_or(0),
-        });
-    }
-    Some(lines).filter(|lines| !lines.is_empty())
 }

@@ -17,7 +17,8 @@ use crate::clock::{Nanos, SECOND};
 use crate::limits::Budget;
 use crate::process::Module;
 use crate::profile::{
-    Activity, Importer, Info, Integrity, Labels, Profile, Role, SampleKey, State, Weight,
+    Activity, Importer, Info, Integrity, Labels, LocationId, Profile, Role, SampleKey, State,
+    Weight,
 };
 use crate::runtime::Runtime;
 use crate::symbols::Symbolizer;
@@ -141,9 +142,13 @@ impl Collector {
 
     fn add(&mut self, batch: &Batch) {
         self.watch_new_pools(batch);
-        self.names.learn(&mut self.tables, &mut self.reader, batch);
-        let read: Vec<_> = batch.samples.iter().map(|sample| self.read(batch, sample)).collect();
-
+        let located = self.names.locate_all(&mut self.tables, &mut self.reader, batch);
+        let read: Vec<_> = batch
+            .samples
+            .iter()
+            .zip(located)
+            .map(|(sample, locations)| self.read(batch, sample, locations))
+            .collect();
         let shared = self.shared.clone();
         let live = &mut *shared.lock();
         for (process, labels) in &batch.labels {
@@ -186,11 +191,16 @@ impl Collector {
     }
 
     /// None if it has no stack.
-    fn read(&mut self, batch: &Batch, sample: &Sample) -> Option<(SampleKey, Arc<Reading>)> {
+    fn read(
+        &mut self,
+        batch: &Batch,
+        sample: &Sample,
+        mut locations: Vec<LocationId>,
+    ) -> Option<(SampleKey, Arc<Reading>)> {
         if matches!(sample.seen, Seen::Resumed | Seen::Back { .. }) {
             return None;
         }
-        let mut locations = self.names.locate(&mut self.tables, sample);
+
         let (kernel_frames, integrity) =
             (locations.len() - sample.frames.len(), Integrity::from(sample.ending));
         locations.extend(integrity.marker().map(|marker| self.tables.marker(marker)));
@@ -330,7 +340,7 @@ impl Collector {
         match action {
             Action::Read => {}
             Action::Restart => {
-                drop(self.tallies.insert(tally, Tally::new(time, (info, threads), self.budget)))
+                drop(self.tallies.insert(tally, Tally::new(time, (info, threads), self.budget)));
             }
             Action::Close => drop(self.tallies.remove(&tally)),
         }

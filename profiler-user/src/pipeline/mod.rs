@@ -131,7 +131,7 @@ pub struct Recording {
 
 impl Recording {
     pub fn start(target: Target, settings: &Settings, metrics: Metrics) -> Result<Self> {
-        let mut programs = Programs::load(settings.extras)?;
+        let mut programs = Programs::load(settings.extras, settings.frequency)?;
         let drain = Drain::new(&mut programs)?;
         let maps = TableMaps::new(&mut programs)?;
         let watches = Watches::new(&mut programs)?;
@@ -163,7 +163,7 @@ impl Recording {
         spawn("supervise", move || {
             stage
                 .supervise(maps)
-                .unwrap_or_else(|error| tracing::error!("cannot unwind: {error:#}"))
+                .unwrap_or_else(|error| tracing::error!("cannot unwind: {error:#}"));
         })?;
         tracker.start_sampling(settings)?;
         spawn("track", move || tracker.run(&request_receiver))?;

@@ -27,13 +27,19 @@ impl Names {
         Self { symbolizer, kernel, modules, frames, kernel_frames }
     }
 
-    /// Names the frames of `batch` that are new.
-    pub fn learn(&mut self, profile: &mut Profile, reader: &mut Reader, batch: &Batch) {
+    /// The locations of each sample, innermost first. The frames that are new are named.
+    pub fn locate_all(
+        &mut self,
+        profile: &mut Profile,
+        reader: &mut Reader,
+        batch: &Batch,
+    ) -> Vec<Vec<LocationId>> {
+        let known: Vec<_> =
+            batch.samples.iter().map(|sample| self.locate(profile, sample)).collect();
         let mut new: HashMap<ModuleId, HashSet<u64>> = HashMap::default();
-        for frame in batch
-            .samples
-            .iter()
-            .flat_map(|sample| &sample.frames)
+        let unknown = batch.samples.iter().zip(&known).filter(|(_, known)| known.is_none());
+        for frame in unknown
+            .flat_map(|(sample, _)| &sample.frames)
             .filter(|frame| !self.frames.contains_key(frame))
         {
             new.entry(frame.module).or_default().insert(frame.offset);
@@ -41,6 +47,10 @@ impl Names {
         for (id, offsets) in new {
             self.name(profile, reader, &batch.modules[&id], Vec::from_iter(offsets));
         }
+        let finish = |(known, sample): (Option<_>, _)| {
+            known.or_else(|| self.locate(profile, sample)).unwrap_or_default()
+        };
+        known.into_iter().zip(&batch.samples).map(finish).collect()
     }
 
     /// Names again, in past samples too, the frames whose debug files have come by `deadline`.
@@ -88,8 +98,8 @@ impl Names {
         }
     }
 
-    /// The locations of a sample whose batch has been learnt, innermost first.
-    pub fn locate(&mut self, profile: &mut Profile, sample: &Sample) -> Vec<LocationId> {
+    /// None if a frame is new.
+    fn locate(&mut self, profile: &mut Profile, sample: &Sample) -> Option<Vec<LocationId>> {
         let is_wait = matches!(sample.seen, Seen::Waiting { .. });
         let mut locations =
             Vec::with_capacity(sample.kernel_frames.len() + sample.frames.len() + 1);
@@ -110,8 +120,10 @@ impl Names {
             };
             locations.drain(..locations.iter().take_while(switches).count());
         }
-        locations.extend(sample.frames.iter().map(|frame| self.frames[frame]));
-        locations
+        for frame in &sample.frames {
+            locations.push(*self.frames.get(frame)?);
+        }
+        Some(locations)
     }
 
     /// The frames whose locations were not copied are named again when they are next seen.

@@ -50,12 +50,12 @@ pub fn move_stacks(
 
     let (shed, mut stack_bytes, mut moved) = (into.marker(marker::SHED), 0, HashMap::default());
     for (stack, (_, entries)) in order {
-        let used = stack_bytes + into.locations.len() * (LOCATION_BYTES + FUNCTION_BYTES);
+        let bytes = stack_bytes + into.locations.len() * (LOCATION_BYTES + FUNCTION_BYTES);
         let known = into.stacks.len();
-        let new = if used < room * 3 / 4 {
+        let new = if bytes < room * 3 / 4 {
             importer.stack(into, stack)
         } else {
-            let leaf = importer.leaf(into, stack, used < room).filter(|leaf| *leaf != shed);
+            let leaf = importer.leaf(into, stack, bytes < room).filter(|leaf| *leaf != shed);
             into.stacks.add(leaf.into_iter().chain([shed]).collect())
         };
         if into.stacks.len() > known {

@@ -120,7 +120,7 @@ impl Stage {
             while let Some(message) = self.receive() {
                 if let Message::Data(updates) = &message {
                     take(updates)?;
-                    for update in updates {
+                    for update in updates.iter().filter(|update| update.has_copy()) {
                         begin(unwinder.suspect(update))?;
                         unwinder.anticipate(update);
                     }

@@ -19,7 +19,7 @@ pub const ENTRY_BYTES: usize = size_of::<(SampleKey, Weight)>() + 24;
 
 /// Past this, times get coarser, as long as that helps.
 fn max_entries(budget: Budget) -> usize {
-    (budget.stacks() / 4 / ENTRY_BYTES).min(400_000)
+    (budget.stacks() / 4 / ENTRY_BYTES).min(150_000)
 }
 
 pub struct Tally {

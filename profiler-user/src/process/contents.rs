@@ -43,13 +43,11 @@ impl Contents {
             Ok(FUSE) | Err(_) => true,
             Ok(_) => false,
         };
-        match is_users.then(|| handle_of(format!("/proc/self/fd/{}", file.as_raw_fd()))).flatten() {
-            Some(handle) => Self::Copied(Arc::new(handle), OnceLock::new()),
-            None => {
-                let version = version(&file);
-                Self::Direct(file, version)
-            }
+        if is_users && let Some(handle) = handle_of(format!("/proc/self/fd/{}", file.as_raw_fd())) {
+            return Self::Copied(Arc::new(handle), OnceLock::new());
         }
+        let version = version(&file);
+        Self::Direct(file, version)
     }
 
     /// No read of it waits for a user.

@@ -72,13 +72,12 @@ impl Files {
         }
         let path = region.file_path();
         let name = clean(path.as_os_str().as_bytes());
-        let module = match self.open(region, root) {
+        let module = if let Some(contents) = self.open(region, root) {
             // Some JIT compilers map their code twice, through a file in memory.
-            Some(contents) => Module::from_file(contents?, path.to_owned(), root.cloned()),
-            None => {
-                tracing::debug!("cannot open {name}, which thread {} mapped", region.tid);
-                Module::unreadable(name)
-            }
+            Module::from_file(contents?, path.to_owned(), root.cloned())
+        } else {
+            tracing::debug!("cannot open {name}, which thread {} mapped", region.tid);
+            Module::unreadable(name)
         };
         Some(self.modules.entry(key).insert_entry((Arc::new(module), now)).get().0.clone())
     }

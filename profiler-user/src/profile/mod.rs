@@ -43,7 +43,7 @@ pub const KERNEL: &str = "[kernel]";
 /// The module of code in memory that no file backs and nothing describes.
 pub const ANONYMOUS: &str = "[anonymous]";
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub info: Info,
     pub threads: Vec<Thread>,

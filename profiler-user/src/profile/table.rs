@@ -28,7 +28,7 @@ macro_rules! ids {
 
 ids!(BinaryId, FunctionId, LocationId, StackId, ThreadId);
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Table<Id, T> {
     values: IndexSet<T, RandomState>,
     id: PhantomData<Id>,

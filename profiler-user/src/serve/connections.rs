@@ -38,7 +38,7 @@ pub async fn accept(listener: TcpListener, routes: Router) {
             .keep_alive(false)
             .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
         open.push_back(tokio::spawn(async {
-            drop(tokio::time::timeout(MAX_LIFE, connection).await)
+            drop(tokio::time::timeout(MAX_LIFE, connection).await);
         }));
     }
 }

@@ -78,7 +78,7 @@ impl Pusher {
             match intervals.recv_timeout(pause) {
                 Ok(interval) => self.enqueue(&interval),
                 Err(RecvTimeoutError::Timeout) => {
-                    next_attempt = Instant::now() + self.attempt(TIMEOUT)
+                    next_attempt = Instant::now() + self.attempt(TIMEOUT);
                 }
                 Err(RecvTimeoutError::Disconnected) => break,
             }
@@ -102,7 +102,7 @@ impl Pusher {
     fn enqueue(&mut self, interval: &Profile) {
         match pyroscope::requests(interval) {
             Ok(bodies) => {
-                self.queue.extend(bodies.into_iter().map(|body| (interval.info.start, body)))
+                self.queue.extend(bodies.into_iter().map(|body| (interval.info.start, body)));
             }
             Err(error) => tracing::warn!("cannot push an interval: {error:#}"),
         }
@@ -128,7 +128,7 @@ impl Pusher {
                 self.destination.url
             ),
             (Err(Failure::Lasting(error)), 0) => {
-                tracing::warn!("{} rejects what is pushed: {error:#}", self.destination.url)
+                tracing::warn!("{} rejects what is pushed: {error:#}", self.destination.url);
             }
             (Ok(()), 1..) => tracing::info!("pushing works again"),
             _ => {}

@@ -13,7 +13,7 @@ use crate::elf::Elf;
 use crate::process::{ModuleFile, open_regular};
 use crate::text::hex;
 
-pub const DEBUG_FOLDER: &str = "/usr/lib/debug";
+const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// A file that belongs to another build, or tells no more than the binary, is passed over.
 pub fn find(binary: &ModuleFile, elf: &Elf) -> Option<(File, Quality)> {
@@ -52,7 +52,7 @@ pub fn find_shared(binary: &ModuleFile, described: &Elf) -> Option<File> {
 }
 
 /// Its path and its build id.
-pub fn shared_link(described: &Elf) -> Option<(&Path, &[u8])> {
+fn shared_link(described: &Elf) -> Option<(&Path, &[u8])> {
     let (path, build_id) = described.object()?.gnu_debugaltlink().ok()??;
     Some((Path::new(OsStr::from_bytes(path)), build_id)).filter(|_| !build_id.is_empty())
 }

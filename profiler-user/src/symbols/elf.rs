@@ -1,31 +1,29 @@
-//! Names the code of one ELF file, through blazesym.
+//! Names the code of one ELF file: from its DWARF, and from its symbol tables through blazesym.
 
 use std::fs::File;
 use std::os::fd::AsRawFd as _;
-use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use blazesym::symbolize::source::{self, Source};
-use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
+use blazesym::symbolize::{Input, Sym, Symbolizer};
 
 use super::protocol::Names;
 use super::stubs::Stubs;
-use super::{Quality, by_offset, debug_file, sandbox};
+use super::{Dwarf, Quality, Sections, by_offset, demangle, pages};
 use crate::elf::Elf;
 use crate::profile::SourceLine;
 use crate::text::{Name, clean};
 
-const MAX_INLINED: usize = 256;
-
 pub struct ElfNames {
     name: Name,
     elf: Elf,
+    dwarf: Option<Dwarf>,
     symbolizer: Symbolizer,
     /// In the order in which they are asked.
     sources: Vec<Source<'static>>,
+    /// The address and the name of the symbol that was found last. Demangling is slow.
+    last_symbol: Option<(u64, Name)>,
     stubs: Stubs,
-    /// The file that its DWARF shares with others: how its name ends, and its descriptor.
-    shared: Option<(Vec<u8>, i32)>,
     /// The sources name them by their descriptors.
     _files: Vec<File>,
 }
@@ -40,71 +38,100 @@ impl ElfNames {
     ) -> Result<Self> {
         let (own, shared) =
             files.split_at_checked(1 + usize::from(has_debug_file)).context("a file is missing")?;
-        let (elf, described) = (Elf::map(&own[0])?, &own[own.len() - 1]);
-        let source = |file: &File, with_dwarf| {
+        let source = |file: &File| {
             let mut source = source::Elf::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
-            source.debug_syms = with_dwarf;
+            source.debug_syms = false;
             Source::Elf(source)
         };
-        let dwarf =
-            Elf::map(described).ok().filter(|found| with_dwarf && Quality::has_dwarf(found));
-        let ending = dwarf
-            .as_ref()
-            .and_then(debug_file::shared_link)
-            .and_then(|(path, _)| Some(path.file_name()?.as_encoded_bytes().to_vec()));
-        // If the DWARF is damaged, the symbol table still has names.
-        let sources = dwarf
-            .map(|_| source(described, true))
-            .into_iter()
-            .chain(own.iter().rev().map(|file| source(file, false)));
+        let sections = |file: Option<&File>| {
+            let elf = Elf::map(file.filter(|_| with_dwarf)?).ok()?;
+            (Quality::has_dwarf(&elf) || !shared.is_empty()).then(|| Sections::of(&elf))
+        };
+        let elf = Elf::map(&own[0])?;
         Ok(Self {
             name,
-            symbolizer: Symbolizer::builder()
-                .enable_auto_reload(false)
-                .set_debug_dirs(Some([PathBuf::from(debug_file::DEBUG_FOLDER)]))
-                .build(),
-            sources: sources.collect(),
+            dwarf: sections(own.last())
+                .map(|own| Dwarf::new(own, sections(shared.first()).unwrap_or_default())),
+            symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
+            sources: own.iter().rev().map(source).collect(),
+            last_symbol: None,
             stubs: Stubs::new(&elf),
-            shared: ending.zip(shared.first().map(File::as_raw_fd)),
             elf,
             _files: files,
         })
     }
 
-    pub fn of_all(&mut self, offsets: &[u64], mut before_each: impl FnMut()) -> Names {
-        sandbox::set_alias(self.shared.clone());
-        offsets.iter().inspect(|_| before_each()).map(|offset| self.lines(*offset)).collect()
-    }
-
-    /// Innermost first, and never empty.
-    fn lines(&mut self, offset: u64) -> Vec<SourceLine> {
-        if let Some(name) = self.stubs.plt_name(&self.elf, offset) {
-            return vec![SourceLine::named(name)];
-        }
-        let in_go = self.elf.go().and_then(|go| go.lines(&self.elf, self.elf.address_of(offset)?));
-        if let Some(lines) = in_go.or_else(|| self.look_up(offset)) {
-            return lines;
-        }
-        // By its start, so that all samples of one function add up under one name.
-        let start = self.elf.function_start(offset).unwrap_or(offset);
-        vec![
-            self.stubs
-                .name_of_target(start)
-                .map_or_else(|| by_offset(&self.name, start), SourceLine::named),
-        ]
-    }
-
-    fn look_up(&mut self, offset: u64) -> Option<Vec<SourceLine>> {
+    /// Each is innermost first, and never empty.
+    pub fn of_all(&mut self, offsets: &[u64]) -> Names {
         let elf = &self.elf;
-        let address = elf.address_of(offset)?;
-        let mut index = 0;
+        let without_dwarf = |offset: &u64| {
+            let stub = self.stubs.plt_name(elf, *offset).map(|name| vec![SourceLine::named(name)]);
+            stub.or_else(|| elf.go()?.lines(elf, elf.address_of(*offset)?))
+        };
+        let known: Vec<_> = offsets.iter().map(without_dwarf).collect();
+        let rest = offsets.iter().zip(&known).filter(|(_, known)| known.is_none());
+        let addresses: Vec<_> =
+            rest.map(|(offset, _)| elf.address_of(*offset).unwrap_or(0)).collect();
+        let mut described = self
+            .dwarf
+            .as_mut()
+            .map(|dwarf| dwarf.lines(&addresses))
+            .unwrap_or_default()
+            .into_iter();
+        let complete = |(offset, known): (&u64, Option<_>)| {
+            known.unwrap_or_else(|| self.complete(described.next().unwrap_or_default(), *offset))
+        };
+        offsets.iter().zip(known).map(complete).collect()
+    }
+
+    /// Gives the outermost of the DWARF's lines its name.
+    fn complete(&mut self, mut lines: Vec<SourceLine>, offset: u64) -> Vec<SourceLine> {
+        pages::bound();
+        let mut outermost = lines.pop().unwrap_or_else(|| SourceLine::named(""));
+        if outermost.function.is_empty() {
+            outermost.function = self.symbol(offset).unwrap_or_else(|| {
+                // By its start, so that all samples of one function add up under one name.
+                let start = self.elf.function_start(offset).unwrap_or(offset);
+                self.stubs
+                    .name_of_target(start)
+                    .unwrap_or_else(|| by_offset(&self.name, start).function)
+            });
+        }
+        // glibc calls its own functions by hidden aliases.
+        for line in lines.iter_mut().chain([&mut outermost]) {
+            if let Some(name) = line.function.strip_prefix("__GI_") {
+                line.function = name.into();
+            }
+        }
+        // The name that callers use (`malloc`, not `__libc_malloc`), with debug files or without.
+        if let Some((_, exported)) = self.elf.symbols().export_at(&self.elf, offset)
+            && !exported.starts_with(b"_Z")
+            && !exported.starts_with(b"_R")
+        {
+            // A function that the compiler has split shows as inlined into itself.
+            outermost =
+                lines.pop_if(|inner| inner.function == outermost.function).unwrap_or(outermost);
+            outermost.function = clean(exported);
+        }
+        lines.push(outermost);
+        lines
+    }
+
+    fn symbol(&mut self, offset: u64) -> Option<Name> {
+        let (address, mut index) = (self.elf.address_of(offset)?, 0);
         while let Some(source) = self.sources.get(index) {
             match self.symbolizer.symbolize_single(source, Input::VirtOffset(address)) {
                 Ok(found) => {
                     if let Some(symbol) =
-                        found.into_sym().filter(|symbol| covers(elf, symbol, offset))
+                        found.into_sym().filter(|symbol| covers(&self.elf, symbol, offset))
                     {
-                        return Some(to_lines(elf, &symbol, offset));
+                        self.last_symbol.take_if(|(last, _)| *last != symbol.addr);
+                        return Some(
+                            self.last_symbol
+                                .get_or_insert_with(|| (symbol.addr, demangle(&*symbol.name)))
+                                .1
+                                .clone(),
+                        );
                     }
                     index += 1;
                 }
@@ -122,32 +149,4 @@ fn covers(elf: &Elf, symbol: &Sym<'_>, offset: u64) -> bool {
         elf.offset_of(symbol.addr).is_some_and(|start| stretch.contains(&start))
     };
     !symbol.name.is_empty() && (symbol.size.is_some() || symbol.addr == 0 || within_its_stretch())
-}
-
-fn to_lines(elf: &Elf, symbol: &Sym<'_>, offset: u64) -> Vec<SourceLine> {
-    let line = |name: &str, place: Option<&CodeInfo<'_>>| SourceLine {
-        // glibc calls its own functions by hidden aliases.
-        function: clean(name.trim_start_matches("__GI_")),
-        file: place
-            .map(|place| clean(place.to_path().as_os_str().as_encoded_bytes()))
-            .unwrap_or_default(),
-        number: place.and_then(|place| place.line).unwrap_or(0),
-    };
-    let inlined = symbol.inlined.iter().filter(|call| !call.name.is_empty()).take(MAX_INLINED);
-    let mut lines = vec![line(&symbol.name, symbol.code_info.as_deref())];
-    lines.extend(inlined.map(|call| line(&call.name, call.code_info.as_ref())));
-
-    // The name that callers use (`malloc`, not `__libc_malloc`), with debug files or without.
-    if let Some((_, exported)) = elf.symbols().export_at(elf, offset)
-        && !exported.starts_with(b"_Z")
-        && !exported.starts_with(b"_R")
-    {
-        // A function that the compiler has split shows as inlined into itself.
-        if lines.get(1).is_some_and(|inner| inner.function == lines[0].function) {
-            lines.remove(0);
-        }
-        lines[0].function = clean(exported);
-    }
-    lines.reverse();
-    lines
 }

@@ -2,6 +2,7 @@
 
 mod debug_file;
 mod debuginfod;
+mod dwarf;
 mod elf;
 
 mod pages;
@@ -22,6 +23,7 @@ use foldhash::HashMap;
 
 use self::debuginfod::Debuginfod;
 
+pub use self::dwarf::{Dwarf, Sections};
 use self::protocol::{Names, Request};
 pub use self::quality::Quality;
 pub use self::service::serve;
@@ -237,10 +239,16 @@ fn open(
     told
 }
 
-/// For names that do not come through blazesym.
-pub fn demangle(name: &Name) -> Name {
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(&**name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle().ok()).map_or_else(|| name.clone(), clean)
+/// Of Rust and of C++. Any other name stays as it is.
+pub fn demangle(name: impl AsRef<[u8]>) -> Name {
+    let plain = || {
+        let symbol = str::from_utf8(name.as_ref())
+            .ok()
+            .filter(|name| name.starts_with("_Z") || name.starts_with("_R"))?;
+        let in_rust = rustc_demangle::try_demangle(symbol).ok().map(|found| format!("{found:#}"));
+        in_rust.or_else(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())
+    };
+    plain().map_or_else(|| clean(&name), clean)
 }
 
 fn unnamed(module: &Module, offset: u64) -> SourceLine {

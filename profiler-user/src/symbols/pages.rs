@@ -1,5 +1,6 @@
-//! Unmaps the pages of the files that the symbol reader has read, whose addresses only blazesym knows.
+//! Unmaps the pages of the files that the symbol reader has read, those that blazesym maps too.
 
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, Seek as _};
 use std::ops::Range;
@@ -8,29 +9,43 @@ use rustix::mm::{Advice, madvise};
 
 use crate::elf::Residency;
 
-pub struct Pages {
+const STEPS_PER_CHECK: u32 = 16 * 1024;
+
+thread_local! {
+    static PAGES: RefCell<Option<Pages>> = const { RefCell::new(None) };
+    static STEPS: Cell<u32> = const { Cell::new(0) };
+}
+
+struct Pages {
     residency: Residency,
     maps: File,
     /// The program and its libraries. Parts of them have been written to.
     own: Vec<Range<usize>>,
 }
 
-impl Pages {
-    pub fn new() -> Option<Self> {
-        let maps = File::open("/proc/self/maps").ok()?;
-        Some(Self { residency: Residency::new()?, own: read_only_files(&maps), maps })
-    }
+/// Only for a process that has one thread. Without it, the others do nothing.
+pub fn begin() {
+    let pages = |(maps, residency)| Pages { residency, own: read_only_files(&maps), maps };
+    PAGES.set(File::open("/proc/self/maps").ok().zip(Residency::new(12)).map(pages));
+}
 
-    pub fn bound(&mut self) {
-        self.residency.bound(|| {
-            for range in
-                read_only_files(&self.maps).iter().filter(|range| !self.own.contains(range))
-            {
-                // SAFETY: the process has one thread, so it is still a file that nothing has written to.
+pub fn bound() {
+    PAGES.with_borrow_mut(|pages| {
+        let Some(Pages { residency, maps, own }) = pages else { return };
+        residency.bound(|| {
+            for range in read_only_files(maps).iter().filter(|range| !own.contains(range)) {
+                // SAFETY: with one thread, it is still a file that nothing has written to.
                 let _ =
                     unsafe { madvise(range.start as *mut _, range.len(), Advice::LinuxDontNeed) };
             }
         });
+    });
+}
+
+/// For each small step of a long read.
+pub fn bound_now_and_then() {
+    if STEPS.replace(STEPS.get().wrapping_add(1)).is_multiple_of(STEPS_PER_CHECK) {
+        bound();
     }
 }
 

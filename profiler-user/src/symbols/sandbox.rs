@@ -3,7 +3,6 @@
 //! blazesym opens files by name. So a system call that is not allowed traps, and those that name a
 //! descriptor as `/proc/self/fd/N` are carried out on that descriptor.
 
-use std::cell::RefCell;
 use std::ffi::CStr;
 use std::os::fd::RawFd;
 use std::{io, ptr};
@@ -42,12 +41,8 @@ const ALLOWED: [libc::c_long; 24] = [
     libc::SYS_exit_group,
 ];
 
-thread_local! {
-static ALIAS: RefCell<Option<(Vec<u8>, RawFd)>> = const { RefCell::new(None) };
-}
-
 /// `prepare` can still open files.
-pub fn enter<T>(memory_limit: u64, prepare: impl FnOnce() -> T) -> Result<T> {
+pub fn enter(memory_limit: u64, prepare: impl FnOnce()) -> Result<()> {
     rustix::thread::set_name(c"profd-symbols")?;
     set_parent_process_death_signal(Some(Signal::KILL))?;
     for (resource, most) in
@@ -67,34 +62,19 @@ pub fn enter<T>(memory_limit: u64, prepare: impl FnOnce() -> T) -> Result<T> {
         libc::sigaction(libc::SIGSYS, &raw const action, ptr::null_mut())
     };
     ensure!(result == 0, io::Error::last_os_error());
-    let (prepared, none) = (prepare(), CapabilitySet::empty());
+    prepare();
+    let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     let rules = ALLOWED.into_iter().map(|call| (call, Vec::new())).collect();
     let architecture = TargetArch::try_from(std::env::consts::ARCH)?;
     let filter: BpfProgram =
         SeccompFilter::new(rules, SeccompAction::Trap, SeccompAction::Allow, architecture)?
             .try_into()?;
-    seccompiler::apply_filter(&filter)?;
-    Ok(prepared)
-}
-
-/// Any path that has this ending stands for the descriptor.
-pub fn set_alias(alias: Option<(Vec<u8>, RawFd)>) {
-    ALIAS.set(alias);
+    Ok(seccompiler::apply_filter(&filter)?)
 }
 
 fn descriptor_of(path: &[u8]) -> Option<RawFd> {
-    let numbered = path
-        .strip_prefix(b"/proc/self/fd/")
-        .and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
-    numbered.or_else(|| {
-        ALIAS.with_borrow(|alias| {
-            alias
-                .as_ref()
-                .filter(|(ending, _)| path.ends_with(ending))
-                .map(|(_, descriptor)| *descriptor)
-        })
-    })
+    str::from_utf8(path.strip_prefix(b"/proc/self/fd/")?).ok()?.parse().ok()
 }
 
 extern "C" fn carry_out(_: i32, _: *mut libc::siginfo_t, context: &mut libc::ucontext_t) {

@@ -8,13 +8,13 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::elf::ElfNames;
-use super::pages::Pages;
+
 use super::protocol::{self, Names, Request};
 use super::sandbox;
 
 /// Its standard input is the socket. It ends when the daemon closes that.
 pub fn serve(memory_limit: u64) -> Result<()> {
-    let mut pages = sandbox::enter(memory_limit, Pages::new)?;
+    sandbox::enter(memory_limit, super::pages::begin)?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut modules = HashMap::default();
     loop {
@@ -30,10 +30,9 @@ pub fn serve(memory_limit: u64) -> Result<()> {
                 }
                 continue;
             }
-            Request::Name { module, offsets } => modules
-                .get_mut(&module)
-                .map(|names| names.of_all(&offsets, || pages.iter_mut().for_each(Pages::bound)))
-                .unwrap_or_default(),
+            Request::Name { module, offsets } => {
+                modules.get_mut(&module).map(|names| names.of_all(&offsets)).unwrap_or_default()
+            }
             Request::Describe { object, offsets } => object.dwarf_lines(&offsets),
         };
         protocol::send(&socket, &names, &[])?;

@@ -67,6 +67,6 @@ impl Stubs {
             // An indirect function of the same file, given by its resolver.
             _ => elf.symbols().export_at(elf, elf.offset_of(relocation.addend() as u64)?)?.1,
         };
-        Some(format!("{}@plt", super::demangle(&clean(name))).into())
+        Some(format!("{}@plt", super::demangle(name)).into())
     }
 }

@@ -133,7 +133,8 @@ impl Image {
 
     /// Moves the frames of run-time code into the modules that describe them.
     pub fn describe(&mut self, frames: &mut [Frame], batch: &mut Batch) {
-        for frame in frames.iter_mut().filter(|frame| frame.module == self.anonymous.id) {
+        let anonymous = self.anonymous.id;
+        for frame in frames.iter_mut().filter(|frame| frame.module == anonymous) {
             // With no name to tell them apart, one frame stands for all of them.
             let (module, offset) =
                 self.jit.describe(&self.space, frame.offset).unwrap_or((&self.anonymous, 0));

@@ -11,6 +11,7 @@ mod sleeping;
 mod unwinder;
 mod walk;
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -24,10 +25,17 @@ use crate::process::{Module, ModuleId, ProcessId};
 use crate::profile::{Labels, ThreadId};
 
 /// A place in code, the same in every process. For a caller it is inside the call instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub module: ModuleId,
     pub offset: u64,
+}
+
+/// As one word, since every frame of every sample is looked up.
+impl Hash for Frame {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.offset ^ u64::from(self.module.0) << 40);
+    }
 }
 
 /// What a record of the sampling program says of its thread.

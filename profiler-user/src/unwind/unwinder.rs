@@ -45,6 +45,10 @@ impl Update {
         matches!(self, Self::Sample(.., sample) if Seen::from(&sample.record) == Seen::Running)
     }
 
+    pub fn has_copy(&self) -> bool {
+        matches!(self, Self::Sample(.., sample) if sample.rest.is_some())
+    }
+
     fn process(&self) -> Option<ProcessId> {
         match self {
             Self::Process(
@@ -182,7 +186,9 @@ impl Unwinder {
                     .map_or(Ok(()), |process| process.map(&region, files, tables))?;
             }
             Update::MappingsLost => {
-                processes.values_mut().for_each(|process| process.is_outdated = true)
+                for process in processes.values_mut() {
+                    process.is_outdated = true;
+                }
             }
             Update::Time(time) => self.batch.until = time,
             Update::Code(record) => self.bytecode.add(&record, tables),
@@ -229,16 +235,14 @@ impl Unwinder {
                 self.bytecode.add(&record, &mut self.tables);
             }
         }
-        let mut used = Vec::new();
-        for mapping in &walk.mappings {
-            self.batch.keep(&mapping.module);
-            used.push(mapping.start);
-        }
+        walk.mappings.iter().for_each(|mapping| self.batch.keep(&mapping.module));
+        let must_teach = raw.rest.is_some() || ending == Ending::StaleMapping;
+        let mut used: Vec<_> =
+            walk.mappings.iter().filter(|_| must_teach).map(|mapping| mapping.start).collect();
         let foreign = raw.foreign.as_deref();
         let mut walked = walk.finish(foreign.map_or(&[], |foreign| &foreign.stack_pointers));
 
-        let needed_daemon = raw.rest.is_some();
-        let taught = if needed_daemon || ending == Ending::StaleMapping {
+        let taught = if must_teach {
             used.sort_unstable();
             used.dedup();
             install_rules(&mut self.book, &mut self.tables, &walked.frames)

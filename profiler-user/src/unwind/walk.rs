@@ -75,8 +75,18 @@ impl<'a> Walk<'a> {
     /// Takes the frames that the kernel found with the mapping table `serial`, as far as they hold.
     pub fn accept(&mut self, addresses: &[FrameAddress], serial: u64) -> Result<(), Ending> {
         self.frames.reserve(addresses.len());
+        let mut current: Option<&Mapping> = None;
         for address in addresses {
-            let mapping = self.push(*address)?;
+            // Most callers are in their callee's file, and there is nothing more to check.
+            let lookup = address.lookup();
+            if let Some(mapping) = current.filter(|found| {
+                (found.start..found.end).contains(&lookup) && !address.is_inferred()
+            }) {
+                self.frames
+                    .push(Frame { module: mapping.module.id, offset: mapping.offset_of(lookup) });
+                continue;
+            }
+            let mapping = *current.insert(self.push(*address)?);
             if mapping.replaced_at.is_some()
                 && mapping.first_table.is_none_or(|first| serial < first)
             {

@@ -46,7 +46,7 @@ pub fn run(command: &mut Command, seconds: Option<f64>) -> Result<Used> {
         let pause = Duration::from_millis(if remaining.is_some() { 100 } else { 3 });
         match lines.recv_timeout(pause) {
             Ok(line) if line.starts_with("profd: sampling") => {
-                used.start = Some(began.elapsed().as_secs_f64())
+                used.start = Some(began.elapsed().as_secs_f64());
             }
             Ok(line) => messages += &(line + "\n"),
             Err(std::sync::mpsc::RecvTimeoutError::Disconnected) => thread::sleep(pause),

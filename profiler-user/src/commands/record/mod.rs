@@ -79,7 +79,7 @@ pub async fn run(options: Record) -> Result<ExitCode> {
     );
     match marks::listen() {
         Ok(listener) => {
-            drop(tokio::spawn(marks::serve(listener, recording.clone(), options.target.all)))
+            drop(tokio::spawn(marks::serve(listener, recording.clone(), options.target.all)));
         }
         Err(error) => tracing::warn!("`profd mark` cannot reach this recording: {error}"),
     }
@@ -91,7 +91,7 @@ pub async fn run(options: Record) -> Result<ExitCode> {
     let (stop_feeding, stopped) = tokio::sync::oneshot::channel::<()>();
     let feed = async {
         if has_sinks {
-            sinks.feed(&recording, interval, options.intervals.interval, &history, stopped).await
+            sinks.feed(&recording, interval, options.intervals.interval, &history, stopped).await;
         }
     };
     let watch = async {

@@ -59,7 +59,7 @@ pub async fn run(
             None => {}
             Some(Wish::Quit) => return Ok(()),
             Some(Wish::Save) => {
-                model.notice = save().await.unwrap_or_else(|error| format!("{error:#}"))
+                model.notice = save().await.unwrap_or_else(|error| format!("{error:#}"));
             }
             Some(Wish::Mark(name)) => {
                 let marked = recording

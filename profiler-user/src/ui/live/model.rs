@@ -135,7 +135,7 @@ impl Model {
                 (process.load, process.waiting) =
                     (process.load + thread.load, process.waiting + thread.waiting);
                 thread.activities.iter().for_each(|(activity, load)| {
-                    *process.activities.entry(*activity).or_default() += load
+                    *process.activities.entry(*activity).or_default() += load;
                 });
             }
             threads.sort_by(compare);
