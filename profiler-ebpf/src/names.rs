@@ -19,9 +19,11 @@ pub fn name_address(context: RawTracePointContext) -> u32 {
         return 0;
     };
     let room = size_of::<KernelName>() as u32;
-    // SAFETY: the helper writes at most `room` bytes, and reads the one argument that the format has.
-    let length = unsafe {
-        bpf_snprintf(name.cast(), room, NAME_FORMAT.as_ptr().cast(), &raw mut address, 8)
-    };
-    (length > 0).into()
+    // SAFETY: only one thread of the daemon's runs this. The helper writes at most `room` bytes, and
+    // reads the one argument that the format has.
+    unsafe {
+        (*name)[0] = 0;
+        bpf_snprintf(name.cast(), room, NAME_FORMAT.as_ptr().cast(), &raw mut address, 8);
+    }
+    0
 }

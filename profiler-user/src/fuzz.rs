@@ -46,7 +46,7 @@ pub fn elf(bytes: &[u8]) {
     let names = ["info", "abbrev", "line", "aranges", "rnglists", "str", "line_str"]
         .map(|name| format!(".debug_{name}"));
     let mut dwarf = Dwarf::new(
-        Sections::from_copies(&Vec::from_iter(names.iter().filter_map(|name| copy(name)))),
+        Sections::from_copies(&names.iter().filter_map(|name| copy(name)).collect::<Vec<_>>()),
         Sections::default(),
     );
     runtime::interpreter(&Mapping::new(0, length as u64, start, module.clone()));

@@ -17,8 +17,7 @@ const BPF_PROG_TEST_RUN: i32 = 10;
 #[derive(Default)]
 struct Run {
     program: i32,
-    result: u32,
-    unused: [u64; 4],
+    unused: [u32; 9],
     argument_bytes: u64,
     arguments: usize,
 }
@@ -48,11 +47,11 @@ impl KernelNames {
         let status = unsafe {
             libc::syscall(libc::SYS_bpf, BPF_PROG_TEST_RUN, &raw mut run, size_of::<Run>())
         };
-        let text = self.name.get(&0, 0).ok().filter(|_| status == 0 && run.result != 0)?;
+        let text = self.name.get(&0, 0).ok().filter(|_| status == 0)?;
         // With no symbol it gives the address, which would give away where the kernel is loaded.
         text.split(|byte| [0, b' '].contains(byte))
             .next()
-            .filter(|name| !name.starts_with(b"0x"))
+            .filter(|name| !name.is_empty() && !name.starts_with(b"0x"))
             .map(clean)
     }
 }

@@ -64,7 +64,7 @@ pub fn page(before: &Viewed, after: &Viewed, comparison: &Comparison) -> Result<
     };
     page.findings = clear.take(3).map(finding).collect();
     page.headline = ui::total_change(comparison);
-    page.coverage = "Changes in other functions may be noise: `profd diff` says which.".to_owned();
+    page.coverage = "Changes in other functions may be noise: `profd diff` says which.".into();
     page.comparison = Some(SIDES);
     html(Some(&page))
 }
