@@ -23,9 +23,10 @@ pub fn cpu() -> u32 {
     unsafe { generated::bpf_get_smp_processor_id() }
 }
 
-pub fn random() -> u32 {
+/// The kernel's jiffies, which the verifier turns into a plain load.
+pub fn tick() -> u64 {
     // SAFETY: the helper takes no arguments.
-    unsafe { generated::bpf_get_prandom_u32() }
+    unsafe { generated::bpf_jiffies64() }
 }
 
 pub fn hash(value: u64, bits: u32) -> usize {

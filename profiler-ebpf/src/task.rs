@@ -174,6 +174,7 @@ impl Task {
                 run_delay: self.optional(offset!(run_delay)),
             },
             resident: self.resident_bytes(),
+            cgroups: self.optional(offset!(cgroups)),
             name: self.name(),
             process_name: Self(self.field(offset!(leader))).name(),
         }

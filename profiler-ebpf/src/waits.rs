@@ -18,8 +18,10 @@ use crate::task::Task;
 use crate::{arch, sys};
 
 /// The least time between two stacks, on average: from one place, and on one CPU.
-const PLACE_INTERVAL: u64 = 2_000_000;
-const CPU_INTERVAL: u64 = 400_000;
+const PLACE_INTERVAL: u32 = 2_000_000;
+const CPU_INTERVAL: u32 = 400_000;
+/// Waits come in a storm when each chosen one stands for at least so many.
+const STORM: u32 = 32;
 const PLACE_BITS: u32 = 9;
 const FILTER_BITS: u32 = 14;
 
@@ -35,12 +37,19 @@ pub struct OpenWait {
 #[repr(C)]
 struct Pace {
     key: u64,
+    /// When the clock was last read, also in the kernel's ticks, and the events since.
     last: u64,
-    usual_gap: u64,
+    tick: u64,
+    events: u32,
+    usual_gap: u32,
+    one_in: u32,
+    /// An event is chosen if a random number is at most this.
+    threshold: u32,
 }
 
 #[repr(C)]
 struct Paces {
+    random: u64,
     cpu: Pace,
     places: [Pace; 1 << PLACE_BITS],
 }
@@ -79,11 +88,21 @@ pub fn open(task: Task, wait: &OpenWait) -> Option<()> {
 
 impl Pace {
     /// Takes note of an event. If it is chosen, gives how many it stands for.
-    fn choose(&mut self, now: u64, interval: u64) -> Option<u64> {
-        let gap = now.wrapping_sub(core::mem::replace(&mut self.last, now)).min(8 * interval);
-        self.usual_gap = (7 * self.usual_gap + gap) / 8;
-        let one_in = (interval as u32 / (self.usual_gap as u32).max(1024)).max(1);
-        (one_in == 1 || sys::random() % one_in == 0).then_some(one_in.into())
+    fn choose(&mut self, random: &mut u64, interval: u32) -> Option<u64> {
+        // The clock would be most of what a switch costs, so in a storm it is read once in a tick.
+        let tick = sys::tick();
+        self.events += 1;
+        if self.one_in < STORM || tick != self.tick {
+            let now = sys::now();
+            let gap = now.wrapping_sub(self.last).min(8 * u64::from(interval)) as u32
+                / self.events.max(1);
+            self.usual_gap = (7 * self.usual_gap + gap) / 8;
+            self.one_in = (interval / self.usual_gap.max(512)).max(1);
+            (self.last, self.tick, self.events) = (now, tick, 0);
+            self.threshold = u32::MAX / self.one_in;
+        }
+        *random = random.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+        ((*random >> 32) as u32 <= self.threshold).then_some(self.one_in.into())
     }
 }
 
@@ -106,15 +125,16 @@ pub fn on_switch(context: RawTracePointContext) -> u32 {
 }
 
 fn begin_wait(context: &RawTracePointContext) -> Option<()> {
-    let (task, paces, now) = (Task(context.arg(1)), sys::this_cpus(&PACES)?, sys::now());
+    let (task, paces) = (Task(context.arg(1)), sys::this_cpus(&PACES)?);
     let key = task.0 ^ arch::current_user_sp().rotate_left(32);
     let place = &mut paces.places[sys::hash(key, PLACE_BITS)];
     if place.key != key {
-        *place = Pace { key, last: 0, usual_gap: PLACE_INTERVAL };
+        (place.key, place.last, place.events) = (key, 0, 0);
+        (place.usual_gap, place.one_in) = (PLACE_INTERVAL, 1);
     }
-    let weight = place.choose(now, PLACE_INTERVAL)?;
+    let weight = place.choose(&mut paces.random, PLACE_INTERVAL)?;
     let target = current_target().filter(|_| !task.is_exiting() && !ring_is_fuller_than(6))?;
-    let weight = weight * paces.cpu.choose(now, CPU_INTERVAL)?;
+    let weight = weight * paces.cpu.choose(&mut paces.random, CPU_INTERVAL)?;
 
     let is_preempted = context.arg::<u64>(0) as u8 != 0 || task.is_runnable();
     with_scratch(|| {

@@ -1,6 +1,7 @@
 //! The HTTP client, for `--push` and debuginfod. Without those, profd connects to nothing.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
@@ -39,8 +40,11 @@ pub fn client(authorities: Option<&Path>, timeout: Duration) -> Result<ConfigBui
         .map(Path::to_owned)
         .or_else(of_system)
         .map_or(Ok(RootCerts::WebPki), |path| read_authorities(&path))?;
+    #[expect(deprecated, reason = "the default provider adds minutes to every build")]
+    let ciphers = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(ciphers);
     Ok(Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(roots).build())
+        .tls_config(tls.build())
         .user_agent(concat!("profd/", env!("CARGO_PKG_VERSION")))
         .timeout_connect(Some(timeout.min(Duration::from_secs(10))))
         .timeout_global(Some(timeout))

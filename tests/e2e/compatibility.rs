@@ -36,10 +36,9 @@ fn a_recording_of_format_1_opens_whole() {
         lab.profd(&format!("report {file} -o a.json")).success();
         let then = serde_json::from_slice(&fixture("format-1.json")).unwrap();
         assert_keeps(&serde_json::from_str(&lab.read("a.json")).unwrap(), &then, file);
-        lab.profd(&format!("report {file} --from 0.2s --to 0.6s --all-frames --idle -o a.folded"))
-            .success();
-        assert_eq!(lab.read("a.folded").as_bytes(), fixture("format-1.folded"));
     }
+    lab.profd("report old.pb.gz --from 0.2s --to 0.6s --all-frames --idle -o a.folded").success();
+    assert_eq!(lab.read("a.folded").as_bytes(), fixture("format-1.folded"));
 }
 
 fn add_fields(names: &mut BTreeSet<String>, path: &str, value: &Value) {
@@ -85,6 +84,9 @@ fn flags_metrics_and_json_keep_their_names() {
     }
 
     lab.compile("frames.c", "frames", "");
+    let findings = &lab.record("./frames 1 loop").json["findings"];
+    add_fields(&mut names, "report.findings", findings);
+
     let mut workload = lab.start("SLURM_JOB_ID=7 ./frames 60 loop");
     let attached = lab.attach(workload.pid(), "--wall -F 997 --listen 127.0.0.1:0 --quiet");
     workload.release();

@@ -1,6 +1,7 @@
 //! Much of anything costs detail at most, and the totals stay right.
 
-use std::fs;
+use std::time::Duration;
+use std::{fs, mem, thread};
 
 use foldhash::HashMap;
 
@@ -84,7 +85,14 @@ fn fifty_thousand_short_threads_leave_series_bounded_and_rising() {
         (sum(&scrape(), "profd_limit_reached_total", "threads") > 0.0 && shell.has_printed("ended"))
             .then_some(())
     });
-    let page = scrape();
+    // The kernel frees the last threads, and so closes their accounts, some time after their end.
+    let mut total = 0.0;
+    let page = eventually("the accounts to settle", || {
+        thread::sleep(Duration::from_millis(500));
+        let page = scrape();
+        let before = mem::replace(&mut total, sum(&page, "profd_thread_cpu_seconds_total", ""));
+        (total - before < 1e-3).then_some(page)
+    });
     let (outcome, clock) = (attached.interrupt(), shell.line("cpu")[4..].parse::<f64>().unwrap());
     assert_within(
         "the metrics",

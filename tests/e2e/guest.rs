@@ -67,7 +67,7 @@ fn profiles_a_workload(series: &str) {
          /shapes signal-stack 100 & sleep 1
          profd -q -F 97 -d 2 --no-listen -o signal.folded --pid $!; kill $!
          profd -q -F 97 --no-listen -o a.json -o a.folded -- /threads 3 /plugin.so
-         profd -q --wall --memory --no-listen -o growth.json -- /growth
+         profd -q -F 19 --wall --memory --no-listen -o growth.json -- /growth
          OMP_WAIT_POLICY=passive profd -q -F 97 --no-listen -o pool.folded -- /regions 3 40000 delegated
          mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup; echo +cpu > cgroup.subtree_control
          mkdir slow; echo 20000 100000 > slow/cpu.max; cd /

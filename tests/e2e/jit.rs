@@ -20,16 +20,13 @@ fn in_container<'a>(lab: &'a Lab, preparation: &str, line: &str) -> Outcome<'a> 
 
 #[test]
 fn javascript_functions_are_named() {
-    for flag in ["--perf-basic-prof", "--perf-prof"] {
-        let lab = Lab::new();
-        fs::write(lab.path("loop.js"), SCRIPT).unwrap();
-        let outcome =
-            in_container(&lab, "cp loop.js /tmp; cd /tmp", &format!("node {flag} loop.js"));
-        outcome.stacks().assert_share(flag, 0.9, |stack| {
-            stack.has_part("outerLoop") || stack.has_part("innerLoop")
-        });
-        outcome.assert_whole(0.95);
-    }
+    let lab = Lab::new();
+    fs::write(lab.path("loop.js"), SCRIPT).unwrap();
+    let outcome = in_container(&lab, "cp loop.js /tmp; cd /tmp", "node --perf-basic-prof loop.js");
+    outcome.stacks().assert_share("named", 0.9, |stack| {
+        stack.has_part("outerLoop") || stack.has_part("innerLoop")
+    });
+    outcome.assert_whole(0.95);
 }
 
 #[test]

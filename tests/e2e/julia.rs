@@ -170,11 +170,12 @@ fn dynamic_dispatch_is_easy_to_see() {
 fn code_compiled_after_attach_keeps_its_name_through_a_sudden_exit() {
     for release in RELEASES {
         let lab = Lab::new();
-        let mut julia = lab.start(&julia_line(release, "modes.jl sudden 0.5"));
+        let mut julia = lab.start(&julia_line(release, "modes.jl sudden 0.25"));
         let attached = lab.attach(julia.pid(), "-F 997 --no-listen");
         julia.release();
         assert_eq!(julia.finish().code, None);
-        let work = attached.finish().stacks_with("--activity work");
+        let work =
+            attached.finish().stacks_with("--activity work").only(|stack| !stack.has("do_exit"));
         work.assert_share("born late", 0.9, |stack| stack.follows(&["sudden", "born_late"]));
     }
 }

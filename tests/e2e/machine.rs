@@ -8,8 +8,14 @@ use crate::fleet::packaging;
 use crate::guest::{boot, boot_with};
 use crate::support::{Lab, Stacks, assert_at_least, assert_within, number, run};
 
+/// Waits until profd has found the shell that runs it. In emulation, a search takes long and is rare.
+const FOUND: &str = r#"#!/bin/sh
+until wget -qO /metrics http://127.0.0.1:9748/metrics && grep -q "^profd_process_info.*pid=\"$PPID\"" /metrics; do sleep 0.3; done"#;
+
 fn prepare(lab: &Lab) {
     fs::create_dir(lab.path("root")).unwrap();
+    fs::write(lab.path("root/found"), FOUND).unwrap();
+    run(&mut lab.shell("chmod +x root/found"));
     for name in ["first", "second", "third"] {
         lab.compile("stage.c", &format!("root/{name}"), &format!("-DWORK={name}_work"));
     }
@@ -32,18 +38,19 @@ fn every_process_cgroups_and_cpus_that_come_and_go() {
     let id = "ab".repeat(32);
     let script = format!(
         r#"uname -sr; mount -t cgroup2 none /sys/fs/cgroup; jobs=/sys/fs/cgroup/jobs; mkdir -p $jobs/docker-{id}.scope $jobs/job_77
-start() {{ rm -f log; profd -q --listen 9747 "$@" > /dev/null 2> log & profd=$!; until grep -qs sampling log; do sleep 0.1; done; }}
+start() {{ rm -f log; profd -q --listen 9748 "$@" > /dev/null 2> log & profd=$!; until grep -qs sampling log; do sleep 0.1; done; }}
 stop() {{ kill $profd; wait $profd; }}
 within() {{ sh -c "echo \$\$ > $jobs/$1/cgroup.procs; $2"; }}
 start --all -F 29 -o all.json -o all.folded
 /first 3 | sed s/total/first/ & unshare -pf /second 3 | sed s/total/second/; wait $!; stop
 start --cgroup /jobs -o jobs.json
-within docker-{id}.scope 'exec /first 2' & /third 0.3; sleep 1; wget -qO metrics http://127.0.0.1:9747/metrics; wait $!
-within job_77 'sleep 1; /second 0.3; echo $$ > /sys/fs/cgroup/cgroup.procs; sleep 2; /third 0.3'; stop
+within docker-{id}.scope '/found; /first 0.3; /found; true' & /third 0.3; wait $!; mv metrics container; mkfifo left go
+within job_77 '/found; /second 0.3; echo $$ > /sys/fs/cgroup/cgroup.procs; echo > left; read line < go; /third 0.3' &
+read line < left; within job_77 '/found; true'; echo > go; wait $!; stop
 start --name '^(first|second)$' -o hotplug.folded
 online=/sys/devices/system/cpu/cpu1/online; echo 0 > $online; sleep 2; echo 1 > $online; sleep 2; taskset 2 /first 1
 echo 0 > $online; echo 1 > $online; sleep 3; taskset 2 /second 1; stop
-for file in all.json all.folded jobs.json metrics hotplug.folded; do echo ====; cat $file; done"#
+for file in all.json all.folded jobs.json container hotplug.folded; do echo ====; cat $file; done"#
     );
     let output = boot(&lab, "6.1", &script);
     let [log, all, stacks, jobs, metrics, hotplug] = parts(&output);
@@ -93,7 +100,7 @@ systemctl start profd; cat /profd.log; systemctl stop profd
 cp /paranoid-kernel.conf /etc/systemd/system/profd.service.d; systemctl daemon-reload; systemctl start profd; capabilities; systemctl stop profd
 rm /etc/systemd/system/profd.service.d/paranoid-kernel.conf; systemctl daemon-reload
 echo 2 > /proc/sys/kernel/perf_event_paranoid; systemctl start profd
-profd --unit work -q --no-listen -o /unit.json > /dev/null 2> /log & until grep -qs sampling /log; do sleep 0.1; done
+profd --unit work -q --listen 9748 -o /unit.json > /dev/null 2> /log & until grep -qs sampling /log; do sleep 0.1; done
 systemctl start work; systemctl start work; /second 0.2; kill $!; wait $!
 capabilities; systemctl stop profd; systemctl show -p Result profd
 cat /profd.log; profd report /var/lib/profd/ -o /store.folded
@@ -103,9 +110,9 @@ for file in /unit.json /store.folded; do echo ====; cat $file; done; poweroff -f
 .shell(
 r#"cd root; chmod +x check; units=etc/systemd/system; mkdir -p $units/profd.service.d etc/profd usr/bin var/tmp run
 cp --parents /lib/systemd/systemd /bin/systemctl .; ln -s /bin/profd usr/bin; cp "$0/profd.service" $units; cp "$0/profd.toml" etc/profd; cp "$0/paranoid-kernel.conf" .
-for target in sysinit basic; do echo '[Unit]' > $units/$target.target; done; touch etc/os-release
+for target in sysinit basic; do echo '[Unit]' > $units/$target.target; done; touch etc/os-release metrics; chmod 666 metrics
 printf '[Service]\nStandardOutput=file:/profd.log\nEnvironment=PROFD_INTERVAL=2s\n' > $units/profd.service.d/test.conf
-printf '[Service]\nType=oneshot\nUser=65534\nExecStart=/first 1\nStandardOutput=null\n' > $units/work.service
+printf '[Service]\nType=oneshot\nUser=65534\nExecStart=/bin/sh -c "/found; /first 0.7; true"\nStandardOutput=null\n' > $units/work.service
 printf '[Service]\nExecStart=/check\n' > $units/check.service"#,
 )
 .arg(packaging("")));

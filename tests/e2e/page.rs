@@ -56,7 +56,7 @@ fn a_saved_page_shows_the_numbers_of_the_report() {
     let text = |name: &str| seen[name].as_str().unwrap();
     assert!(text("zoomed").contains(" heavy_work ") && text("reloaded") == text("zoomed"));
     assert!(text("zoomedOut").contains(" s") && !text("zoomedOut").contains("heavy_work"));
-    assert!(text("details").contains("run") && text("details").contains("workload.h:"));
+    assert!(text("details").contains("run") && text("details").contains("threads.c:"));
 }
 
 #[test]

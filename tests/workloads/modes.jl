@@ -54,8 +54,11 @@ end
 
 # Compiles a function after "ready", runs it, and dies without warning.
 function sudden(seconds)
-    f = @eval born_late(stop) = while time() < stop; SINK[] = sum(sqrt, 1:1000); end
-    Base.invokelatest(f, time() + seconds)
+    f = @eval function born_late(seconds)
+        stop = time() + seconds
+        while time() < stop; SINK[] = sum(sqrt, 1:1000); end
+    end
+    Base.invokelatest(f, seconds)
     @ccall raise(9::Cint)::Cint
 end
 

@@ -31,6 +31,9 @@ enum Task {
     Test {
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
+        /// Only install and build
+        #[arg(long)]
+        no_run: bool,
     },
     /// Run only the tests that boot Debian's 6.1 and 6.12 kernels in QEMU
     Vm,
@@ -88,7 +91,8 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo => demo::run(),
-        Task::Test { filters } => test::run(&filters),
+        Task::Test { no_run: true, .. } => test::prepare(),
+        Task::Test { filters, .. } => test::run(&filters),
         Task::Vm => test::run_in_guests(),
         Task::Ebpf { check: false } => ebpf::rebuild(),
         Task::Ebpf { check: true } => ebpf::check(),

@@ -31,6 +31,11 @@ const PACKAGES: &[&str] = &[
 ];
 
 pub fn run(filters: &[String]) -> Result<()> {
+    prepare()?;
+    cargo_test(filters)
+}
+
+pub fn prepare() -> Result<()> {
     let install = || {
         tools::apt::install(PACKAGES)?;
         tools::workloads::install()?;
@@ -42,8 +47,7 @@ pub fn run(filters: &[String]) -> Result<()> {
         let installing = scope.spawn(install);
         let built = cargo().args(CARGO_TEST).arg("--no-run").run();
         installing.join().map_err(|_| anyhow!("cannot install the tools"))?.and(built)
-    })?;
-    cargo_test(filters)
+    })
 }
 
 pub fn run_in_guests() -> Result<()> {

@@ -160,6 +160,8 @@ pub struct TaskRecord {
     pub counters: Counters,
     /// The resident size of its process, in bytes.
     pub resident: u64,
+    /// It changes when the thread moves to another cgroup.
+    pub cgroups: u64,
     pub name: [u8; 16],
     pub process_name: [u8; 16],
 }

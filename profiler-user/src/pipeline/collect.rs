@@ -310,7 +310,7 @@ impl Collector {
         self.release_jobs(jobs_time);
         let shared = self.shared.clone();
         let live = &mut *shared.lock();
-        for stretch in self.waits.advance(time, |thread| !live.ledger.has_ended(thread)) {
+        for stretch in self.waits.advance(time, |thread| !live.ledger.had_ended(thread, time)) {
             self.count_wait(live, &stretch);
         }
     }

@@ -31,6 +31,8 @@ pub enum ProcessChange {
         pid: u32,
         parent: Option<ProcessId>,
     },
+    /// To another cgroup.
+    Moved(ProcessId),
     Gone(ProcessId),
 }
 
@@ -56,8 +58,9 @@ struct Process {
     tasks: BTreeMap<ThreadId, TaskId>,
     rows: usize,
     resident: u64,
-    /// A child has its parent's labels until it runs another program.
+    /// A child has its parent's labels until it runs another program or moves to another cgroup.
     labels: Option<Labels>,
+    cgroups: Option<u64>,
     parent: Option<ProcessId>,
 }
 
@@ -125,6 +128,15 @@ impl Ledger {
             process.resident = if record.exiting == 0 { record.resident } else { 0 };
         }
 
+        if record.exiting == 0
+            && record.tid == record.pid
+            && process.cgroups.replace(record.cgroups).is_some_and(|old| old != record.cgroups)
+        {
+            // If it ends before they are read again, no labels are better than those of its old place.
+            process.labels = Some(Labels::new());
+            self.changes.push(ProcessChange::Moved(task.process));
+        }
+
         let meter = task.meter.get_or_insert_with(|| {
             let is_late = record.kind == kind::SEEN
                 && record.time > record.start_time.max(self.begin) + NEWBORN;
@@ -184,7 +196,8 @@ impl Ledger {
         self.processes_seen += 1;
         let id = ProcessId(self.processes_seen);
         self.pids.insert(pid, id);
-        self.processes.insert(id, Process { parent, ..Process::default() });
+        let cgroups = parent.and_then(|parent| self.processes.get(&parent)?.cgroups);
+        self.processes.insert(id, Process { parent, cgroups, ..Process::default() });
         id
     }
 
@@ -277,7 +290,7 @@ impl Ledger {
     }
 
     pub fn has_live_threads(&self) -> bool {
-        self.tasks.values().any(|task| !self.has_ended(task.row))
+        self.tasks.values().any(|task| !self.had_ended(task.row, Nanos::MAX))
     }
 
     pub fn has_unsettled_threads(&self) -> bool {
@@ -334,8 +347,9 @@ impl Ledger {
         self.rows.contains_key(&id)
     }
 
-    pub fn has_ended(&self, id: ThreadId) -> bool {
-        self.rows.get(&id).is_none_or(|row| row.ended.is_some())
+    /// The later stages ask about their own time, which can be well behind.
+    pub fn had_ended(&self, id: ThreadId, time: Nanos) -> bool {
+        self.rows.get(&id).is_none_or(|row| row.ended.is_some_and(|ended| ended <= time))
     }
 
     pub fn is_alive(&self, process: ProcessId) -> bool {

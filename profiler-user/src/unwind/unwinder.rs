@@ -52,7 +52,9 @@ impl Update {
     fn process(&self) -> Option<ProcessId> {
         match self {
             Self::Process(
-                ProcessChange::Found { process, .. } | ProcessChange::Forked { process, .. },
+                ProcessChange::Found { process, .. }
+                | ProcessChange::Forked { process, .. }
+                | ProcessChange::Moved(process),
             )
             | Self::Exec(process)
             | Self::Executed(process)
@@ -176,7 +178,7 @@ impl Unwinder {
                 quotas.follow(process.pid);
                 *process = Image::new(process.pid, root);
             }
-            Update::Executed(process) => {
+            Update::Executed(process) | Update::Process(ProcessChange::Moved(process)) => {
                 let labels = processes.get(&process).and_then(|image| read_labels(image.pid));
                 batch.labels.extend(labels.map(|labels| (process, labels)));
             }

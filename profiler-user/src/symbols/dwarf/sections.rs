@@ -46,9 +46,10 @@ impl Sections {
     pub fn of(elf: &Elf) -> Self {
         let (mut all, object) = (Self::default(), elf.object());
         for id in GRADUAL.into_iter().chain(OTHERS) {
-            let found = object
-                .as_ref()
-                .and_then(|object| object.section_by_name(id.name())?.compressed_data().ok());
+            let found = object.as_ref().and_then(|object| {
+                let gnu_packed = || object.section_by_name(&id.name().replacen('.', ".z", 1));
+                object.section_by_name(id.name()).or_else(gnu_packed)?.compressed_data().ok()
+            });
             let Some(found) = found else { continue };
             let (part, size) = (elf.part(found.data), found.uncompressed_size);
             let decoder: Box<dyn Read> = match found.format {
