@@ -106,6 +106,7 @@ impl Bytes for UserMemory {
 }
 
 /// Working memory. Any call that takes it again may change it.
+#[expect(clippy::mut_from_ref, reason = "the value is the kernel's, not the map handle's")]
 pub fn this_cpus<T>(map: &'static PerCpuArray<T>) -> Option<&'static mut T> {
     // SAFETY: the value is this CPU's, and the programs that use it do not nest. Each call gives a
     // pointer of unknown origin, so the compiler assumes nothing about it across calls.

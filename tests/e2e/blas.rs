@@ -7,7 +7,9 @@ const OPENBLAS: &str = "openblas-pthread/libopenblas.so.0";
 
 /// Settings for so many threads. OpenBLAS's Haswell kernels are those that have no unwind info.
 pub fn blas_settings(threads: u32) -> String {
-    format!("OPENBLAS_CORETYPE=Haswell OMP_NUM_THREADS={threads} BLIS_NUM_THREADS={threads}")
+    // A machine that names a core has its reason.
+    let core = std::env::var("OPENBLAS_CORETYPE").unwrap_or_else(|_| "Haswell".to_owned());
+    format!("OPENBLAS_CORETYPE={core} OMP_NUM_THREADS={threads} BLIS_NUM_THREADS={threads}")
 }
 
 fn products<'a>(lab: &'a Lab, library: &str, threads: u32, words: &str) -> (Outcome<'a>, f64) {

@@ -1,7 +1,6 @@
 //! Much of anything costs detail at most, and the totals stay right.
 
-use std::time::Duration;
-use std::{fs, mem, thread};
+use std::fs;
 
 use foldhash::HashMap;
 
@@ -85,21 +84,12 @@ fn fifty_thousand_short_threads_leave_series_bounded_and_rising() {
         (sum(&scrape(), "profd_limit_reached_total", "threads") > 0.0 && shell.has_printed("ended"))
             .then_some(())
     });
-    // The kernel frees the last threads, and so closes their accounts, some time after their end.
-    let mut total = 0.0;
-    let page = eventually("the accounts to settle", || {
-        thread::sleep(Duration::from_millis(500));
-        let page = scrape();
-        let before = mem::replace(&mut total, sum(&page, "profd_thread_cpu_seconds_total", ""));
-        (total - before < 1e-3).then_some(page)
-    });
+    scrape();
+    // A series that has lost its place keeps what it had.
+    let is_of_thread = |(series, _): &(&String, _)| series.starts_with("profd_thread_cpu_");
+    let total = latest.iter().filter(is_of_thread).map(|(_, value)| value).sum();
     let (outcome, clock) = (attached.interrupt(), shell.line("cpu")[4..].parse::<f64>().unwrap());
-    assert_within(
-        "the metrics",
-        sum(&page, "profd_thread_cpu_seconds_total", ""),
-        number(&outcome.json["cpu_seconds"]),
-        0.01 * clock,
-    );
+    assert_within("the metrics", total, number(&outcome.json["cpu_seconds"]), 0.01 * clock);
     assert_within("the account", number(&outcome.json["cpu_seconds"]), clock, 0.05 * clock);
     assert!(outcome.threads().len() < 50_000 && outcome.thread("other")["process"] == "many");
 }

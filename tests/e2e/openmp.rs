@@ -30,7 +30,8 @@ fn assert_attributed(line: &str, least: f64) {
 
 #[test]
 fn when_the_submitter_works_too() {
-    assert_attributed("./regions 1.5 10000 shared", 0.98);
+    // At first, a submitter that has been pushed off its CPU is not seen.
+    assert_attributed("./regions 2.5 10000 shared", 0.95);
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::blas::blas_settings;
 use crate::support::{
     Finished, Lab, Outcome, Stack, Stacks, assert_at_least, assert_within, run, tool,
 };
@@ -18,9 +17,9 @@ fn conda(release: &str) -> PathBuf {
 fn profile<'a>(lab: &'a Lab, python: &std::path::Path, words: &str) -> (Outcome<'a>, Finished) {
     let (script, words) = words.split_once(' ').unwrap();
     println!("{}", python.display());
+    // OpenBLAS 0.3.34 crashes when its Haswell kernels are forced on a CPU with a large cache.
     let line = format!(
-        "{} {} -B {} {words}",
-        blas_settings(2),
+        "OMP_NUM_THREADS=2 {} -B {} {words}",
         python.display(),
         Lab::workload(script).display()
     );

@@ -1,5 +1,5 @@
 -- Usage: Table table|deep|foreign|stm N. "table" has a large live heap and one mutator.
-{-# LANGUAGE ForeignFunctionInterface #-}
+{-# LANGUAGE ForeignFunctionInterface, ScopedTypeVariables #-}
 module Main (main, buildTable, (<+>), checksum', descend, callsC, transact) where
 
 import Control.Exception (SomeException, catch, evaluate)
@@ -49,6 +49,6 @@ main = do
   let n = read size
   case mode of
     "table" -> print (checksum' (buildTable n))
-    "deep" -> print =<< (evaluate (descend 800 n) `catch` \e -> const (pure 0) (e :: SomeException))
+    "deep" -> print =<< (evaluate (descend 800 n) `catch` \(_ :: SomeException) -> pure 0)
     "foreign" -> print =<< callsC n 0
     _ -> print =<< transact n

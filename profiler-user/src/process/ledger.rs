@@ -197,7 +197,7 @@ impl Ledger {
         let id = ProcessId(self.processes_seen);
         self.pids.insert(pid, id);
         let cgroups = parent.and_then(|parent| self.processes.get(&parent)?.cgroups);
-        self.processes.insert(id, Process { parent, cgroups, ..Process::default() });
+        self.processes.insert(id, Process { cgroups, parent, ..Process::default() });
         id
     }
 

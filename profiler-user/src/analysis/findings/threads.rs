@@ -124,8 +124,9 @@ pub fn serial(profile: &Profile) -> Option<Finding> {
     };
     let team = threads.iter().filter(is_meant_to_help).count();
     let cores = share(work, wall);
-    let is_bound_by_one =
-        share(working(busiest), wall) >= 0.85 && cores < 1.3 || (0.9..1.1).contains(&cores);
+    // Between two turns, the next thread waits for a CPU.
+    let take_turns = cores < 1.1 && share(work.saturating_add(usage.runnable), wall) >= 0.9;
+    let is_bound_by_one = share(working(busiest), wall) >= 0.85 && cores < 1.3 || take_turns;
     let has_room = cpus >= 2.0 && share(usage.runnable, usage.cpu()) < 0.25;
     (team >= 2 && work >= 5 * NOTABLE && is_bound_by_one && has_room).then(|| Finding {
         id: "serial",
