@@ -88,7 +88,7 @@ def freed():
     for name in ("red", "tan"):
         scope = {}
         source = f"def made_{name}():\n    for _ in range(100_000): pass"
-        exec(compile(source, f"{name}.py", "exec"), scope)
+        exec(compile(source, f"{name}.py", "exec"), scope)  # noqa: S102
         (run_red if name == "red" else run_tan)(scope.pop(f"made_{name}"))
         scope.clear()
 

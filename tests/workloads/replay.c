@@ -8,6 +8,7 @@ FRAME static int compare(const void *a, const void *b) { return strcoll(*(char *
 
 FRAME static double with_dynamic_frame(int count) {
   double values[count];
+  values[count / 2] = 0;
   for (int i = 0; i < count; i++) values[i] = lgamma(i + 1.5);
   return values[count / 2];
 }
