@@ -40,7 +40,7 @@ pub fn run() -> Result<()> {
         "--inline-suppr",
     ]);
     lint_files(cppcheck, &["*.c", "*.cpp"])?;
-    let mut ruff = Command::new(tools::python_environment("ruff", &["ruff"])?.join("ruff"));
+    let mut ruff = Command::new(tools::python_environment("ruff", &["ruff~=0.17.8"])?.join("ruff"));
     ruff.args(["check", "--no-cache"]);
     lint_files(ruff, &["*.py"])
 }

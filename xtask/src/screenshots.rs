@@ -61,7 +61,11 @@ fn photograph(line: &str, name: &str, folder: &Path) -> Result<()> {
     };
     tmux(&["new-session", "-d", "-x", "110", "-y", "12", line])?;
     thread::sleep(Duration::from_secs(9));
-    fs::write(folder.join("screen"), tmux(&["capture-pane", "-peN"])?)?;
+    // aha gets the default colours wrong when they are set after the reversal.
+    let screen = tmux(&["capture-pane", "-peN"])?
+        .replace("\x1b[7m\x1b[39m", "\x1b[39m\x1b[7m")
+        .replace("\x1b[0;7m\x1b[39m\x1b[49m", "\x1b[0m\x1b[7m");
+    fs::write(folder.join("screen"), screen)?;
     while as_root("tmux")
         .args(["-S", "socket", "has-session"])
         .current_dir(folder)

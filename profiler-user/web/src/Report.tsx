@@ -63,7 +63,7 @@ export function Report({ profile, children }: { profile: Profile; children?: Com
         </header>
         <FlameGraph {...shared} frames={frames} found={found} />
       </section>
-      <section>
+      <section hidden={items.total === 0 && !view.baseline}>
         <FunctionTable {...shared} stacks={stacks} items={items} found={found} />
       </section>
     </main>

@@ -82,9 +82,16 @@ fn compare(
         [PROFD].iter().chain(peers).map(|profiler| (*profiler, Vec::new())).collect();
     for _ in 0..bench.rounds {
         for (profiler, costs) in &mut rows {
-            costs.push(measure(bench, &workload, *profiler, hertz, seconds)?);
+            match measure(bench, &workload, *profiler, hertz, seconds) {
+                Ok(cost) => costs.push(cost),
+                Err(error) if *profiler == Profiler::Samply => {
+                    eprintln!("xtask: samply is left out: {error:#}");
+                }
+                Err(error) => return Err(error),
+            }
         }
     }
+    rows.retain(|(_, costs)| !costs.is_empty());
     println!("\n{title}, {hertz} Hz, {seconds} s; microseconds for each sample");
     println!(
         "{:<16}{:>22}{:>24}{:>8}{:>10}{:>10}{:>9}{:>10}",
