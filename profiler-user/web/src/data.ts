@@ -46,8 +46,8 @@ export interface Profile {
   threads: Thread[];
   functions: { name: string; module: string; file: string }[];
   lines: { function: number[]; number: number[] };
-  /** A tree of calls. A parent comes before its children, and is -1 for a root. */
-  nodes: { parent: number[]; line: number[] };
+  /** A tree of calls. A node's parent is so far before it, which is mostly 1, and at -1 for a root. */
+  nodes: { up: number[]; line: number[] };
   /** For each lens, the node at which the stack ends. */
   stacks: Record<Lens | "category", number[]>;
   /** Times here are in microseconds, and no phase is -1. */

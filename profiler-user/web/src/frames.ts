@@ -52,7 +52,8 @@ export class Frames {
     const level = frame.depth - Number(shape.byThread);
     const groups = new Map<number, number[]>();
     for (const item of frame.items) {
-      const [first, end] = [start[items.stack[item]], start[items.stack[item] + 1]];
+      const first = start[items.stack[item]];
+      const end = start[items.stack[item] + 1];
       if (level >= end - first) continue;
       const line = lines[shape.inverted ? end - 1 - level : first + level];
       const key = level < 0 ? items.thread[item] : profile.lines.function[line];
@@ -68,7 +69,7 @@ export class Frames {
   }
 
   private frame(name: string, id: number, parent: Frame | null, members: number[]): Frame {
-    const byCategory = CATEGORIES.map(() => 0);
+    const byCategory = new Float64Array(CATEGORIES.length);
     let [amount, before] = [0, 0];
     for (const item of members) {
       amount += this.items.amount[item];

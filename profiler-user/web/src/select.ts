@@ -29,10 +29,9 @@ export function lensOf(view: View): Lens {
 }
 
 export function layOut(profile: Profile, lens: Lens): Stacks {
-  const { parent, line } = profile.nodes;
-  const depth = new Uint16Array(parent.length);
-  for (let node = 0; node < parent.length; node++)
-    depth[node] = parent[node] < 0 ? 1 : depth[parent[node]] + 1;
+  const { up, line } = profile.nodes;
+  const depth = new Uint16Array(up.length);
+  for (let node = 0; node < up.length; node++) depth[node] = up[node] > node ? 1 : depth[node - up[node]] + 1;
   const ends = profile.stacks[lens];
   const start = new Uint32Array(ends.length + 1);
   ends.forEach((node, stack) => {
@@ -40,7 +39,7 @@ export function layOut(profile: Profile, lens: Lens): Stacks {
   });
   const lines = new Uint32Array(start[ends.length]);
   ends.forEach((end, stack) => {
-    for (let node = end, at = start[stack + 1]; node >= 0; node = parent[node]) lines[--at] = line[node];
+    for (let node = end, at = start[stack + 1]; node >= 0; node -= up[node]) lines[--at] = line[node];
   });
   return { start, lines };
 }
@@ -57,7 +56,8 @@ export function select(profile: Profile, view: Filters): Items {
   const positions = new Map<number, number>();
 
   samples.stack.forEach((stack, sample) => {
-    const [thread, category] = [samples.thread[sample], profile.stacks.category[stack]];
+    const thread = samples.thread[sample];
+    const category = profile.stacks.category[stack];
     const isBefore = baseline >= 0 && samples.phase[sample] === baseline;
     const middle = Math.min((samples.slot[sample] + 0.5) * profile.slot, profile.duration);
     const isChosen = (phase < 0 || samples.phase[sample] === phase) && from <= middle && middle < to;

@@ -13,39 +13,71 @@ export interface Row {
 }
 
 export function functionRows(profile: Profile, { start, lines }: Stacks, items: Items): Row[] {
-  const rows = profile.functions.map((_, id) => ({ id, self: 0, total: 0, change: 0, selfChange: 0 }));
+  const count = profile.functions.length;
+  const [self, total, change, selfChange] = [0, 1, 2, 3].map(() => new Float64Array(count));
   // Recursion counts once.
-  const counted = new Int32Array(rows.length).fill(-1);
+  const counted = new Int32Array(count).fill(-1);
   items.stack.forEach((stack, item) => {
-    const [amount, change] = [items.amount[item], items.amount[item] - items.before[item]];
-    for (let at = start[stack + 1] - 1; at >= start[stack]; at--) {
-      const row = rows[profile.lines.function[lines[at]]];
-      if (at === start[stack + 1] - 1)
-        [row.self, row.selfChange] = [row.self + amount, row.selfChange + change];
-      if (counted[row.id] !== item) [row.total, row.change] = [row.total + amount, row.change + change];
-      counted[row.id] = item;
+    const amount = items.amount[item];
+    const growth = amount - items.before[item];
+    for (let at = start[stack]; at < start[stack + 1]; at++) {
+      const id = profile.lines.function[lines[at]];
+      if (at === start[stack + 1] - 1) {
+        self[id] += amount;
+        selfChange[id] += growth;
+      }
+      if (counted[id] === item) continue;
+      counted[id] = item;
+      total[id] += amount;
+      change[id] += growth;
     }
   });
-  return rows.filter((row) => counted[row.id] >= 0);
+  const row = (id: number) => ({
+    id,
+    self: self[id],
+    total: total[id],
+    change: change[id],
+    selfChange: selfChange[id],
+  });
+  return [...counted.keys()].filter((id) => counted[id] >= 0).map(row);
+}
+
+/** Adds each item at most once to a key. */
+class Sums {
+  private entries = new Map<number, { item: number; amount: number }>();
+
+  add(key: number, item: number, amount: number) {
+    const entry = this.entries.get(key);
+    if (!entry) this.entries.set(key, { item, amount });
+    else if (entry.item !== item) {
+      entry.item = item;
+      entry.amount += amount;
+    }
+  }
+
+  hottest(): [number, number][] {
+    return [...this.entries]
+      .map(([key, { amount }]): [number, number] => [key, amount])
+      .sort((a, b) => b[1] - a[1]);
+  }
 }
 
 /** Each is the hottest first: functions for the first two, and line numbers for the last. */
 export function surroundings(profile: Profile, { start, lines }: Stacks, items: Items, id: number) {
-  const totals = [0, 1, 2].map(() => new Map<number, number>());
+  const [callers, callees, hotLines] = [new Sums(), new Sums(), new Sums()];
   const functionAt = (at: number) => profile.lines.function[lines[at]];
   items.stack.forEach((stack, item) => {
-    let seen: Set<number>[] | undefined;
+    const amount = items.amount[item];
     for (let at = start[stack]; at < start[stack + 1]; at++) {
       if (functionAt(at) !== id) continue;
-      seen ??= totals.map(() => new Set());
-      if (at > start[stack]) seen[0].add(functionAt(at - 1));
-      if (at + 1 < start[stack + 1]) seen[1].add(functionAt(at + 1));
-      seen[2].add(profile.lines.number[lines[at]]);
+      if (at > start[stack]) callers.add(functionAt(at - 1), item, amount);
+      if (at + 1 < start[stack + 1]) callees.add(functionAt(at + 1), item, amount);
+      hotLines.add(profile.lines.number[lines[at]], item, amount);
     }
-    seen?.forEach((keys, kind) => {
-      for (const key of keys) totals[kind].set(key, (totals[kind].get(key) ?? 0) + items.amount[item]);
-    });
   });
-  const [callers, callees, hotLines] = totals.map((found) => [...found].sort((a, b) => b[1] - a[1]));
-  return { callers, callees, hotLines: hotLines.filter(([number]) => number > 0) };
+  return {
+    callers: callers.hottest(),
+    callees: callees.hottest(),
+    hotLines: hotLines.hottest().filter(([number]) => number > 0),
+  };
 }

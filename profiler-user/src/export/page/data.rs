@@ -64,7 +64,7 @@ struct Lines {
 
 #[derive(Serialize, Default)]
 struct Nodes {
-    parent: Vec<i32>,
+    up: Vec<i32>,
     line: Vec<u32>,
 }
 
@@ -102,7 +102,7 @@ impl Tree {
         let descend = |parent, line| {
             let line = lines.insert_full(line).0 as u32;
             *children.entry((parent, line)).or_insert_with(|| {
-                nodes.parent.push(parent);
+                nodes.up.push(nodes.line.len() as i32 - parent);
                 nodes.line.push(line);
                 nodes.line.len() as i32 - 1
             })
