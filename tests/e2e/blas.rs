@@ -32,9 +32,9 @@ fn has_caller(stack: &Stack) -> bool {
 }
 
 fn assert_reaches_caller(library: &str) {
-    for threads in [1, 2] {
+    for (threads, words) in [(1, "1 600"), (2, "2.5 600")] {
         let lab = Lab::new();
-        let (outcome, _) = products(&lab, library, threads, "1.5 600");
+        let (outcome, _) = products(&lab, library, threads, words);
         let blas = outcome.stacks_with("--activity blas");
         blas.assert_share(&format!("{library} on {threads}"), 0.995, has_caller);
         let by_workers = blas.share(|stack| stack.has("[pool worker]"));
@@ -121,7 +121,7 @@ fn two_submitters_at_once_are_told_apart_or_left_unattributed() {
 #[test]
 fn workers_keep_their_labels_and_can_be_shown_apart() {
     let lab = Lab::new();
-    let (outcome, _) = products(&lab, OPENBLAS, 2, "0.7 500");
+    let (outcome, _) = products(&lab, OPENBLAS, 2, "1.5 500");
     let worker =
         format!("--activity blas --thread {}", outcome.with_role("blas").next().unwrap()["tid"]);
     outcome.stacks_with(&worker).assert_share("under the caller", 0.99, has_caller);

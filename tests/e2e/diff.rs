@@ -103,5 +103,6 @@ fn folded_stacks_read_the_same_however_they_were_saved() {
     let clean = read("main;a b 30\nmain;c 20\n").success().stdout;
     assert!(clean.contains("1.00") && clean.contains(" a b"), "{clean}");
     assert_eq!(read("\u{feff}main;a b 30  \r\n\r\n# note\r\n  main;c\t20").success().stdout, clean);
+    assert_eq!(read("main;a b 30\rmain;c 20\r").success().stdout, clean);
     assert!(read("main;a 30\nmain;c many\n").exited_with(1).stderr.contains("line 2"));
 }

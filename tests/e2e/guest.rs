@@ -59,6 +59,7 @@ fn profiles_a_workload(series: &str) {
     lab.compile("plugin.c", "root/plugin.so", "-shared -fPIC");
     lab.compile("regions.c", "root/regions", "-fopenmp");
     lab.compile("growth.c", "root/growth", "");
+    lab.compile("frames.c", "root/frames", "");
     let output = boot(
         &lab,
         series,
@@ -67,15 +68,17 @@ fn profiles_a_workload(series: &str) {
          /shapes signal-stack 100 & sleep 1
          profd -q -F 97 -d 2 --no-listen -o signal.folded --pid $!; kill $!
          profd -q -F 97 --no-listen -o a.json -o a.folded -- /threads 3 /plugin.so
-         profd -q -F 19 --wall --memory --no-listen -o growth.json -- /growth
+         profd -q -F 19 --memory --no-listen -o growth.json -- /growth
+         profd -q -F 97 --wall --no-listen -o wall.folded -- /frames 1 kinds
          OMP_WAIT_POLICY=passive profd -q -F 97 --no-listen -o pool.folded -- /regions 3 40000 delegated
          mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup; echo +cpu > cgroup.subtree_control
          mkdir slow; echo 20000 100000 > slow/cpu.max; cd /
          sh -c 'echo $$ > /sys/fs/cgroup/slow/cgroup.procs; exec /shapes plain 100' & sleep 2
          profd -q -d 2 --no-listen --pid $!; kill $!
-         for file in a.json a.folded signal.folded pool.folded growth.json; do echo ====; cat $file; done",
+         for file in a.json a.folded signal.folded pool.folded growth.json wall.folded; do echo ====; cat $file; done",
     );
-    let [log, json, folded, signal, pool, growth] = output.split("====\n").collect::<Vec<_>>()[..]
+    let [log, json, folded, signal, pool, growth, wall] =
+        output.split("====\n").collect::<Vec<_>>()[..]
     else {
         panic!("{output}")
     };
@@ -94,7 +97,8 @@ fn profiles_a_workload(series: &str) {
         growth["functions"].as_array().unwrap().iter().find(|found| found["name"] == name).unwrap()
     };
     assert_within("memory", number(&function("fills_small_pages")["total_bytes"]), 209e6, 10e6);
-    assert_within("a sleep", number(&function("usleep")["total_wait_seconds"]), 0.3, 0.1);
+    let sleep = Stacks::parse(wall).only(|stack| stack.follows(&["main", "usleep"]));
+    assert_within("a sleep", sleep.count() / 97.0, 1.0, 0.2);
 
     let json: Value = serde_json::from_str(json).unwrap();
     let clock: f64 =

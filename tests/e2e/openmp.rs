@@ -30,8 +30,7 @@ fn assert_attributed(line: &str, least: f64) {
 
 #[test]
 fn when_the_submitter_works_too() {
-    // At first, a submitter that has been pushed off its CPU is not seen.
-    assert_attributed("./regions 2.5 10000 shared", 0.95);
+    assert_attributed("./regions 2.5 10000 shared", 0.98);
 }
 
 #[test]

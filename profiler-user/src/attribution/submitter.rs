@@ -11,6 +11,7 @@ use crate::unwind::Seen;
 
 /// How far from a worker's sample a sighting can be and still bear on it.
 pub const WINDOW: Nanos = SECOND;
+const LONGEST_PREEMPTION: Nanos = SECOND / 20;
 
 pub struct Sighting {
     pub time: Nanos,
@@ -97,11 +98,25 @@ impl Submitter {
         if within(period / 2).next().is_some() {
             return nearest(4 * period).or_else(|| nearest(WINDOW));
         }
-        // It was off the CPU and not watched yet, so its caller is known only if it has just one.
-        nearest(WINDOW).filter(|call| {
+        // It was off the CPU and not watched yet. Its caller is known if it has just one.
+        let only = nearest(WINDOW).filter(|call| {
             within(WINDOW)
                 .filter_map(|other| other.call(pool, false))
                 .all(|other| other.callers == call.callers)
+        });
+        only.or_else(|| self.interrupted_call(pool, time))
+    }
+
+    /// The call that it was computing for just after `time`, and just before if it had been seen.
+    /// Between two samples it has run for only a period, so it was pushed off its CPU in that call.
+    fn interrupted_call(&self, pool: RuntimeRef, time: Nanos) -> Option<Call> {
+        let working = |index| {
+            let near = |sighting: &&Sighting| sighting.time.abs_diff(time) < LONGEST_PREEMPTION;
+            self.sightings.get(index).filter(near)?.call(pool, false).filter(|call| call.is_working)
+        };
+        let next = self.count_until(time);
+        working(next).filter(|after| {
+            next == 0 || working(next - 1).is_some_and(|before| before.callers == after.callers)
         })
     }
 }

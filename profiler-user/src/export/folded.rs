@@ -58,8 +58,9 @@ pub(super) fn decode(bytes: &[u8], name: &str, stated: Option<u32>) -> Result<Pr
         ..Profile::default()
     };
     let binary = Binary { path: "[imported]".into(), build_id: "".into() };
+    let line_end = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
     let lines =
-        bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).split(|byte| *byte == b'\n');
+        bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).split(|byte| *byte == line_end);
     for (index, line) in
         lines.map(<[u8]>::trim_ascii).enumerate().filter(|(_, line)| !line.is_empty())
     {

@@ -79,15 +79,22 @@ fn descriptor_of(path: &[u8]) -> Option<RawFd> {
 
 extern "C" fn carry_out(_: i32, _: *mut libc::siginfo_t, context: &mut libc::ucontext_t) {
     let mut call = TrappedCall(context);
-    let [first, second, third] = call.arguments();
+    let [first, second, third, _, fifth] = call.arguments();
     // SAFETY: these are the arguments of a call that this process made, so its path is a string.
     let path = |argument: i64| unsafe { CStr::from_ptr(argument as *const _) }.to_bytes();
+    let subject = || match path(second) {
+        [] => Some(first as RawFd),
+        path => descriptor_of(path),
+    };
     let (number, descriptor, buffer) = match call.number() {
         libc::SYS_openat => (libc::SYS_dup, descriptor_of(path(second)), 0),
-        libc::SYS_newfstatat if path(second).is_empty() => {
-            (libc::SYS_fstat, Some(first as RawFd), third)
+        libc::SYS_newfstatat => (libc::SYS_fstat, subject(), third),
+        libc::SYS_statx if second != 0 => {
+            // SAFETY: the caller gave a buffer for this structure.
+            let write = |status| unsafe { (fifth as *mut libc::statx).write(status) };
+            let written = subject().and_then(extended_status).map(write);
+            return call.answer(written.map_or(-i64::from(libc::ENOENT), |()| 0));
         }
-        libc::SYS_newfstatat => (libc::SYS_fstat, descriptor_of(path(second)), third),
         libc::SYS_fcntl if second == i64::from(libc::F_DUPFD_CLOEXEC) => {
             (libc::SYS_dup, Some(first as RawFd), 0)
         }
@@ -97,4 +104,26 @@ extern "C" fn carry_out(_: i32, _: *mut libc::siginfo_t, context: &mut libc::uco
     // SAFETY: the buffer is the one that the caller gave for the same structure.
     let result = descriptor.map(|descriptor| unsafe { libc::syscall(number, descriptor, buffer) });
     call.answer(result.filter(|result| *result >= 0).unwrap_or(-i64::from(libc::ENOENT)));
+}
+
+/// Once `statx` has worked, Rust's library uses nothing else. The real one would take any path.
+fn extended_status(descriptor: RawFd) -> Option<libc::statx> {
+    // SAFETY: all zeros is valid for both structures, and the call fills the one that it is given.
+    let (plain, mut status) = unsafe {
+        let (mut plain, status): (libc::stat, libc::statx) = std::mem::zeroed();
+        (libc::syscall(libc::SYS_fstat, descriptor, &raw mut plain) == 0)
+            .then_some((plain, status))?
+    };
+    status.stx_mask = libc::STATX_TYPE
+        | libc::STATX_MODE
+        | libc::STATX_INO
+        | libc::STATX_SIZE
+        | libc::STATX_MTIME;
+    (status.stx_mode, status.stx_ino, status.stx_size) =
+        (plain.st_mode as u16, plain.st_ino, plain.st_size as u64);
+    (status.stx_dev_major, status.stx_dev_minor) =
+        (libc::major(plain.st_dev), libc::minor(plain.st_dev));
+    (status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec) =
+        (plain.st_mtime, plain.st_mtime_nsec as u32);
+    Some(status)
 }

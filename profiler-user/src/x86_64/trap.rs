@@ -7,8 +7,8 @@ impl TrappedCall<'_> {
         self.0.uc_mcontext.gregs[libc::REG_RAX as usize]
     }
 
-    pub fn arguments(&self) -> [i64; 3] {
-        [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX]
+    pub fn arguments(&self) -> [i64; 5] {
+        [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX, libc::REG_R10, libc::REG_R8]
             .map(|register| self.0.uc_mcontext.gregs[register as usize])
     }
 
