@@ -102,7 +102,7 @@ pub fn waits(bench: &Bench) -> Result<()> {
 pub fn page(bench: &Bench) -> Result<()> {
     tools::apt::install(&["chromium"])?;
     web::install()?;
-    record(bench, "threads 256 24 24", 9970, 17.0)?;
+    record(bench, "threads 256 24 24", 9970, 20.0)?;
     Command::new(&bench.profd)
         .args(["report", "profd.pb.gz", "-o", "large.html", "-o", "large.folded"])
         .current_dir(&bench.folder)
