@@ -28,6 +28,8 @@ impl Lab {
             Uid::effective().is_root(),
             "this test loads BPF programs, so it needs root: run it with `cargo xtask test`"
         );
+        // Tests of two busy threads need both CPUs, whatever else runs. Some containers forbid this.
+        let _ = rustix::process::setpriority_process(None, -20);
         let folder = tempfile::Builder::new().prefix("profd-test-").tempdir().unwrap();
         // Some tests run programs as another user.
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();

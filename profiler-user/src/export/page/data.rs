@@ -128,7 +128,11 @@ impl Page {
         let lenses = [lens, Lens { own_code: true, ..lens }, Lens { by_thread: true, ..lens }];
         let (mut reshapers, mut known) =
             (lenses.map(|lens| lens.reshaper(whole)), HashMap::default());
-        for (key, weight) in &whole.samples {
+        // With the stacks under a frame side by side in memory, the page adds them up much sooner.
+        let mut sorted: Vec<_> = whole.samples.iter().collect();
+        let path = |key: &SampleKey| whole.stacks[key.stack].iter().rev();
+        sorted.sort_unstable_by(|(a, _), (b, _)| path(a).cmp(path(b)));
+        for (key, weight) in sorted {
             samples.stack.push(
                 *known.entry((key.stack, key.activity, category(key))).or_insert_with(|| {
                     for (reshape, ends) in reshapers.iter_mut().zip([
