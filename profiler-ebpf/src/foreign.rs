@@ -60,10 +60,10 @@ fn walk_haskell() -> Option<()> {
         let registers = &state.walk.registers;
         (sp, haskell_sp) = (registers.sp(), registers.get(Register::RBP, &mut UserMemory).ok()?);
     }
-    let walk = foreign()?;
+    let walk = foreign().filter(|_| haskell_sp != 0)?;
     walk.haskell = haskell::Cursor::new(sp, haskell_sp);
     walk.stack.begin(ForeignHeader::HASKELL);
-    walk.stack.header.is_guess = is_guess.into();
+    walk.stack.header.guess = if is_guess { haskell_sp } else { 0 };
     sys::repeat(haskell::MAX_STEPS, next_haskell_frame);
     Some(())
 }

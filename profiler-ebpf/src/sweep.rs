@@ -102,7 +102,7 @@ fn describe_sleeper(
         return None;
     }
     let image = task.image(target);
-    waits::open(task, &OpenWait { image, pid: target.pid.into(), woken: 0, swept })?;
+    waits::open(task, &OpenWait::new(image, target.pid, swept))?;
 
     let is_runnable = task.is_runnable();
     record.sample = bare_sample(

@@ -32,6 +32,15 @@ pub struct OpenWait {
     pub woken: u64,
     /// The thread's `parked_at`, once a sweep has reported this wait.
     pub swept: u64,
+    /// By how much the taking of its stack has made it longer, if it is ended from this CPU.
+    pub delay: u32,
+    pub cpu: u32,
+}
+
+impl OpenWait {
+    pub fn new(image: ImageId, pid: u32, swept: u64) -> Self {
+        Self { image, pid: pid.into(), woken: 0, swept, delay: 0, cpu: sys::cpu() }
+    }
 }
 
 #[repr(C)]
@@ -83,7 +92,7 @@ pub fn open(task: Task, wait: &OpenWait) -> Option<()> {
         sys::add_atomically(open_count(task)?, 1);
         return Some(());
     }
-    open_wait(task).map(|known| known.swept = wait.swept)
+    open_wait(task).map(|known| (known.swept, known.delay) = (wait.swept, 0))
 }
 
 impl Pace {
@@ -110,10 +119,9 @@ impl Pace {
 pub fn on_switch(context: RawTracePointContext) -> u32 {
     let next = Task(context.arg(2));
     if let Some(wait) = open_wait(next) {
-        let record = SampleRecord {
-            value: wait.woken,
-            ..bare_sample(kind::WAIT_ENDED, next, wait.image, wait.pid as u32)
-        };
+        let mut record = bare_sample(kind::WAIT_ENDED, next, wait.image, wait.pid as u32);
+        record.time -= u64::from(wait.delay);
+        record.value = wait.woken.saturating_sub(wait.delay.into());
         sys::send(&record, size_of::<SampleRecord>(), false);
         if OPEN_WAITS.remove(next.0).is_ok()
             && let Some(count) = open_count(next)
@@ -144,9 +152,13 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
             add_kernel_stack(context.as_ptr());
         }
         let image = scratch()?.output.record.image;
-        open(task, &OpenWait { image, pid: target.pid.into(), woken: 0, swept: 0 })?;
+        open(task, &OpenWait::new(image, target.pid, 0))?;
         add_user_stack(task.0);
-        (send_sample() != 0).then_some(())
+        (send_sample() != 0).then_some(())?;
+        // A short wait that stands for hundreds must not count profd's own time hundreds of times.
+        let wait = open_wait(task).filter(|wait| wait.woken == 0)?;
+        wait.delay = sys::now().wrapping_sub(scratch()?.output.record.time) as u32;
+        Some(())
     })?
 }
 
@@ -154,6 +166,9 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
 pub fn on_wakeup(context: RawTracePointContext) -> u32 {
     if let Some(wait) = open_wait(Task(context.arg(0))) {
         wait.woken = sys::now();
+        if wait.cpu != sys::cpu() {
+            wait.delay = 0;
+        }
     }
     0
 }

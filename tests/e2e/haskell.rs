@@ -68,8 +68,8 @@ fn stacks_are_whole_across_chunks_transactions_and_foreign_calls() {
         let stacks = lab.record("./table foreign 400000").stacks();
         for function in ["lgamma", "jn"] {
             let calls = stacks.only(|stack| stack.has_part(function));
-            // Until the kernel has the C library's rules, it cannot reach the Haskell stack.
-            calls.assert_share(function, 0.9, |stack| {
+            // Until the kernel has the C library's rules, only some calls lead it to the Haskell stack.
+            calls.assert_share(function, 0.93, |stack| {
                 stack.follows(&["hs_main"]) && stack.has_part("callsC")
             });
         }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::blas::blas_settings;
-use crate::support::{Finished, Lab, Outcome, Stack, assert_at_least, assert_within, number, tool};
+use crate::support::{Finished, Lab, Outcome, Stack, assert_at_least, assert_within, tool};
 
 const RELEASES: [&str; 2] = ["1.10", "1.12"];
 
@@ -57,14 +57,17 @@ fn functions_have_the_names_that_the_user_wrote() {
 
 #[test]
 fn hot_lines_agree_with_julias_own_profile() {
-    on_each_release("modes.jl compute 4 profile", |outcome, truth| {
+    for release in RELEASES {
+        let lab = Lab::new();
+        let (outcome, truth) =
+            lab.profile(lab.start(&julia_line(release, "modes.jl compute 4 profile")));
         let ours = outcome.line_shares("--own-code --focus ^compute$");
         for comment in ["calls the inlined function", "fills the dictionary"] {
             let place = Lab::line_of("modes.jl", comment);
             let theirs = truth.value(&place.replace("modes.jl:", "line "));
             assert_within(&place, ours[&place], theirs, 0.05);
         }
-    });
+    }
 }
 
 #[test]
@@ -81,14 +84,12 @@ fn blas_time_stands_under_the_line_that_called_it() {
 #[test]
 fn a_hundred_multiplications_take_the_time_that_julia_measured() {
     on_each_release("modes.jl hundred 0", |outcome, truth| {
-        let main = outcome.with_role("main").next().unwrap();
-        let sampled =
-            outcome.stacks_with(&format!("--thread {}", main["tid"])).with("multiply").count()
-                / 997.0;
-        // On a busy machine it waits for a CPU too.
-        let (elapsed, waited) = (truth.value("elapsed"), number(&main["runnable_seconds"]));
-        println!("sampled {sampled:.3} s and waited {waited:.3} s of {elapsed:.3} s");
-        assert!(sampled <= 1.03 * elapsed && sampled + waited >= 0.97 * elapsed);
+        let main = format!("--thread {}", outcome.with_role("main").next().unwrap()["tid"]);
+        let sampled = outcome.stacks_with(&main).with("multiply").count() / 997.0;
+        // On a quiet machine the two are the same.
+        let (elapsed, cpu) = (truth.value("elapsed"), truth.value("cpu"));
+        println!("sampled {sampled:.3} s, of {cpu:.3} s on a CPU and {elapsed:.3} s elapsed");
+        assert!(0.97 * cpu <= sampled && sampled <= 1.03 * elapsed);
     });
 }
 

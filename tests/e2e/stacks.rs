@@ -38,6 +38,13 @@ fn through_a_frame_with_untouched_pages() {
 }
 
 #[test]
+fn through_code_that_has_moved() {
+    stacks_of(&Lab::new(), "moved 0.4").assert_share("moved", 0.95, |stack| {
+        stack.follows(&["main", "runs_moved_code", "[anonymous]"])
+    });
+}
+
+#[test]
 fn through_a_realigned_frame() {
     assert_leaf_is_under("realigned 0.4", &["realigned"]);
 }

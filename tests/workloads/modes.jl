@@ -76,6 +76,19 @@ function drive(step, seconds)
     end
 end
 
+function thread_seconds()
+    time = Ref((0, 0))
+    @ccall clock_gettime(3::Cint, time::Ptr{Cvoid})::Cint
+    time[][1] + time[][2] / 1e9
+end
+
+function time_hundred()
+    before = thread_seconds()
+    elapsed = @elapsed hundred()
+    cpu = thread_seconds() - before
+    println("elapsed ", elapsed, "\ncpu ", cpu)
+end
+
 function print_hot_lines()
     data = Profile.fetch(include_meta = false)
     frames, counts, stack = Profile.getdict(data), Dict{Int,Int}(), []
@@ -94,7 +107,7 @@ function main(mode, seconds)
     mode == "sudden" || drive(step, 0.2)
     println("ready"); flush(stdout); readline()
     mode == "sudden" && sudden(seconds)
-    mode == "hundred" && return println("elapsed ", @elapsed step())
+    mode == "hundred" && return time_hundred()
     Base.cumulative_compile_timing(true)
     start, gc, compiling = time_ns(), Base.gc_time_ns(), Base.cumulative_compile_time_ns()[1]
     "profile" in ARGS ? @profile(drive(step, seconds)) : drive(step, seconds)

@@ -3,6 +3,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 static double seconds;
@@ -103,6 +104,16 @@ FRAME static void swaps_libraries(void) {
   FOR_CPU_SECONDS(seconds) first_turn(), second_turn();
 }
 
+// perf has no record for a mapping that moves.
+FRAME static void runs_moved_code(void) {
+  static const unsigned char count_down[] = {0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3};
+  void *old = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  memcpy(old, count_down, sizeof count_down);
+  usleep(200000);
+  void (*moved)(long) = (void (*)(long))mremap(old, 4096, 4096, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)(1L << 40));
+  FOR_CPU_SECONDS(seconds) moved(1000000);
+}
+
 FRAME static void *outlives_main(void *unused) {
   ready();
   leaf();
@@ -132,6 +143,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(shape, "stubs")) calls_stubs();
   else if (!strcmp(shape, "paced")) paced();
   else if (!strcmp(shape, "swap")) swaps_libraries();
+  else if (!strcmp(shape, "moved")) runs_moved_code();
   else return 2;
   printf("cpu %f\n", thread_seconds());
 }

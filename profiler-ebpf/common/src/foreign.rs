@@ -23,14 +23,15 @@ pub struct ForeignFrame {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ForeignHeader {
     pub attachment: Attachment,
+    /// Unless it is 0: the kernel's walk stopped early, and this stack was read from this address in
+    /// case the daemon's walk leads there.
+    pub guess: u64,
     pub count: u32,
     pub language: u8,
     /// An [`Ending`].
     pub ending: u8,
     /// The thread is in the language's garbage collector.
-    pub is_collecting: u8,
-    /// It was read in case the frame at which the kernel's walk stopped turns out to run it.
-    pub is_guess: u8,
+    pub is_collecting: u16,
 }
 
 impl ForeignHeader {
@@ -52,7 +53,7 @@ impl ForeignStack {
     pub fn begin(&mut self, language: u8) {
         let header = &mut self.header;
         (header.count, header.language, header.ending) = (0, language, Ending::DepthLimit as u8);
-        (header.is_collecting, header.is_guess) = (0, 0);
+        (header.is_collecting, header.guess) = (0, 0);
     }
 
     /// Adds what a step of the walk gave. Gives whether the walk goes on.

@@ -10,9 +10,11 @@ use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page}
 use profd_common::PAGE_SIZE;
 
 use super::{Event, Region, perf};
+use crate::clock;
 use crate::text::until_nul;
 
 const BUFFER_BYTES: usize = 64 * PAGE_SIZE;
+const LONGEST_RECORD: usize = libc::PATH_MAX as usize + 128;
 
 pub struct Sideband {
     event: OwnedFd,
@@ -52,6 +54,10 @@ impl Sideband {
         {
             events.extend(parse(record));
             rest = others;
+        }
+        // The kernel tells of a loss only with the next record that fits, which may never come.
+        if bytes.len() > BUFFER_BYTES - LONGEST_RECORD {
+            events.push(Event::MappingsLost { time: clock::now() });
         }
     }
 

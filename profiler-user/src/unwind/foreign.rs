@@ -62,13 +62,16 @@ impl Bytecode {
         space: &AddressSpace,
         batch: &mut Batch,
     ) -> Ending {
-        let host = |anchor| walked.frame_holding(anchor);
+        // Most C functions that Haskell calls leave its stack pointer in its register.
         let is_usable = |foreign: &&Foreign| {
-            foreign.header.is_guess == 0 || walked.first_host == Some(foreign.stack_pointers.len())
+            let guess = foreign.header.guess;
+            guess == 0 || walked.first_host.is_some_and(|host| host.foreign_sp == Some(guess))
         };
         let Some(foreign) = foreign.filter(is_usable) else {
             return if walked.first_host.is_some() { Ending::ForeignStack } else { Ending::Root };
         };
+        let guessed = walked.first_host.filter(|_| foreign.header.guess != 0);
+        let host = |anchor| guessed.map(|host| host.index).or_else(|| walked.frame_holding(anchor));
         let is_native = foreign.header.language == ForeignHeader::HASKELL;
         let mut resolve = |frame: &ForeignFrame| {
             let (module, offset) = if is_native {

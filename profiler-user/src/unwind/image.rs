@@ -9,11 +9,13 @@ use profd_common::records::SampleRecord;
 
 use super::mirror::Mirror;
 use super::{Batch, Frame};
-use crate::capture::{Region, Tables};
-use crate::clock::{self, Nanos};
+use crate::capture::{RawSample, Region, Tables};
+use crate::clock::{self, Nanos, SECOND};
 use crate::jit::JitCode;
 use crate::process::{AddressSpace, Files, Mapping, Module, ModuleId, Root, read_regions};
 use crate::runtime;
+
+const READ_INTERVAL: Nanos = SECOND / 10;
 
 pub struct Image {
     pub pid: u32,
@@ -27,6 +29,7 @@ pub struct Image {
     has_inherited_code: bool,
     /// Its mappings have to be read from `/proc`.
     pub is_outdated: bool,
+    read_at: Nanos,
     pub interpreter: Option<Interpreter>,
     /// The files that have been searched for one.
     examined: HashSet<ModuleId>,
@@ -46,6 +49,7 @@ impl Image {
             anonymous: Arc::new(Module::anonymous()),
             has_inherited_code: false,
             is_outdated: false,
+            read_at: 0,
         }
     }
 
@@ -106,8 +110,15 @@ impl Image {
         self.interpreter.map_or(Ok(()), |interpreter| tables.set_interpreter(self.pid, interpreter))
     }
 
+    /// Whether a thread was in code of which the kernel has said nothing, as it does after `mremap`.
+    pub fn has_missed_a_mapping(&self, sample: &RawSample) -> bool {
+        let first = sample.rest.as_ref().filter(|_| sample.user_frames.is_empty());
+        first.is_some_and(|rest| self.space.find(rest.0.registers.pc.lookup()).is_none())
+            && sample.record.time > self.read_at + READ_INTERVAL
+    }
+
     pub fn read_mappings(&mut self, files: &mut Files, tables: &mut Tables) -> Result<()> {
-        self.is_outdated = false;
+        (self.is_outdated, self.read_at) = (false, clock::now());
         let regions = read_regions(self.pid);
         self.root = regions.first().and_then(|region| files.root(region.tid)).or(self.root.take());
         regions.iter().try_for_each(|region| self.map(region, files, tables))

@@ -9,6 +9,7 @@ use profd_common::python::{self, Bytes, CodeRecord, Interpreter, MAX_THREADS};
 use profd_common::records::Sleeper;
 use profd_common::{PAGE_SIZE, frame, haskell};
 
+use super::walk::Host;
 use crate::capture::Foreign;
 use crate::process::Memory;
 
@@ -60,8 +61,9 @@ impl SleepingThread {
         }))
     }
 
-    pub fn haskell_stack(&mut self, mut cursor: haskell::Cursor) -> Foreign {
-        walk(ForeignHeader::HASKELL, |stack| cursor.step(stack, self))
+    pub fn haskell_stack(&mut self, host: Host) -> Option<Foreign> {
+        let mut cursor = haskell::Cursor::new(host.sp, host.foreign_sp?);
+        Some(walk(ForeignHeader::HASKELL, |stack| cursor.step(stack, self)))
     }
 }
 

@@ -201,7 +201,7 @@ impl Unwinder {
 
     fn unwind(&mut self, id: ProcessId, thread: ThreadId, mut raw: RawSample) -> Result<()> {
         let process = self.processes.entry(id).or_insert_with(|| Image::unread(raw.record.pid));
-        let refreshed = if process.is_outdated {
+        let refreshed = if process.is_outdated || process.has_missed_a_mapping(&raw) {
             process.read_mappings(&mut self.files, &mut self.tables)
         } else {
             Ok(())
@@ -228,8 +228,7 @@ impl Unwinder {
             let python = process
                 .interpreter
                 .and_then(|python| thread.python_stack(&python, is_known, &mut learnt));
-            raw.foreign =
-                python.or_else(|| Some(thread.haskell_stack(walk.haskell?))).map(Box::new);
+            raw.foreign = python.or_else(|| thread.haskell_stack(walk.first_host?)).map(Box::new);
             if !thread.has_held_still() {
                 return caught_up;
             }

@@ -3,7 +3,6 @@
 use profd_common::MAX_USER_FRAMES;
 use profd_common::arch::Register;
 use profd_common::frame::{Ending, FrameAddress, Memory};
-use profd_common::haskell;
 use profd_common::records::Resume;
 
 use super::Frame;
@@ -22,17 +21,22 @@ pub struct Walk<'a> {
     pub mappings: Vec<&'a Mapping>,
     /// The low half of that of each frame that the daemon found.
     stack_pointers: Vec<u32>,
-    first_host: Option<usize>,
-    /// The start of the foreign stack of that frame.
-    pub haskell: Option<haskell::Cursor>,
+    pub first_host: Option<Host>,
+}
+
+/// Of the frames that the daemon found, the innermost whose callers are on a foreign stack.
+#[derive(Clone, Copy)]
+pub struct Host {
+    pub index: usize,
+    pub sp: u64,
+    pub foreign_sp: Option<u64>,
 }
 
 /// The native frames of a sample.
 pub struct Walked {
     pub frames: Vec<Frame>,
     stack_pointers: Vec<u32>,
-    /// Of the frames that the daemon found, the innermost whose callers are on a foreign stack.
-    pub first_host: Option<usize>,
+    pub first_host: Option<Host>,
 }
 
 impl Walked {
@@ -57,7 +61,6 @@ impl<'a> Walk<'a> {
             mappings: Vec::new(),
             stack_pointers: Vec::new(),
             first_host: None,
-            haskell: None,
         }
     }
 
@@ -124,11 +127,11 @@ impl<'a> Walk<'a> {
             };
             self.stack_pointers.push(registers.sp() as u32);
             if rule.has(Rule::HASKELL) && self.first_host.is_none() {
-                self.first_host = Some(self.frames.len() - 1);
-                self.haskell = registers
-                    .get(Register::RBP, stack)
-                    .ok()
-                    .map(|start| haskell::Cursor::new(registers.sp(), start));
+                self.first_host = Some(Host {
+                    index: self.frames.len() - 1,
+                    sp: registers.sp(),
+                    foreign_sp: registers.get(Register::RBP, stack).ok(),
+                });
             }
             // The dynamic linker's entry point has no unwind info to say so.
             if registers.sp() == resume.initial_sp {

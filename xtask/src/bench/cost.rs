@@ -143,7 +143,7 @@ fn with_others(peers: &[Profiler]) -> Vec<Profiler> {
 }
 
 pub fn native(bench: &Bench, frames: u32) -> Result<()> {
-    let peers = with_others(&[Profiler::Timer, Profiler::Perf]);
+    let peers = with_others(&[Profiler::Timer, Profiler::Perf, Profiler::BarePerf]);
     compare(
         bench,
         &format!("C, {frames} frames"),
@@ -189,7 +189,7 @@ pub fn python(bench: &Bench) -> Result<()> {
         bench,
         "NumPy",
         &mut command,
-        &with_others(&[Profiler::Perf, Profiler::PySpy]),
+        &with_others(&[Profiler::BarePerf, Profiler::PySpy]),
         HERTZ,
         SECONDS,
     )
@@ -198,14 +198,14 @@ pub fn python(bench: &Bench) -> Result<()> {
 pub fn julia(bench: &Bench) -> Result<()> {
     let mut command = Command::new(tools::workloads::julia("1.12")?.join("bin/julia"));
     command.arg(workload::source("modes.jl")).args(["compile", "3600"]);
-    compare(bench, "Julia, compiling", &mut command, &[Profiler::Perf], HERTZ, SECONDS)
+    compare(bench, "Julia, compiling", &mut command, &[Profiler::BarePerf], HERTZ, SECONDS)
 }
 
 pub fn build(bench: &Bench) -> Result<()> {
     let script = "echo ready; while echo; do ls chain.c frames.c many.c shapes.c threads.c | xargs -P2 -n1 gcc -O2 -c -o /dev/null; done";
     let mut command = Command::new("sh");
     command.args(["-c", script]).current_dir(workload::source(""));
-    compare(bench, "A parallel C build", &mut command, &[Profiler::Perf], HERTZ, SECONDS)
+    compare(bench, "A parallel C build", &mut command, &[Profiler::BarePerf], HERTZ, SECONDS)
 }
 
 pub fn threads(bench: &Bench) -> Result<()> {
@@ -213,7 +213,7 @@ pub fn threads(bench: &Bench) -> Result<()> {
         bench,
         "1,000 threads",
         &mut bench.chain("threads 1000 33 4"),
-        &[Profiler::Perf],
+        &[Profiler::BarePerf],
         HERTZ,
         SECONDS,
     )

@@ -21,7 +21,10 @@ pub enum Profiler {
     /// `perf record` with no stacks.
     Timer,
     Profd(&'static [&'static str]),
+    /// With `perf script` as it comes, which finds inlined calls as profd does.
     Perf,
+    /// Without them, which is far cheaper for large binaries.
+    BarePerf,
     PySpy,
     Samply,
 }
@@ -51,7 +54,8 @@ impl Profiler {
         match self {
             Self::Timer => "the timer alone",
             Self::Profd(_) => "profd",
-            Self::Perf => "perf, dwarf",
+            Self::Perf => "perf",
+            Self::BarePerf => "perf, no inlines",
             Self::PySpy => "py-spy --native",
             Self::Samply => "samply",
         }
@@ -82,9 +86,9 @@ impl Profiler {
                     .map(|kind| report["samples"][kind].as_f64().unwrap_or(f64::NAN));
                 Ok((used, Count { samples: whole + cut + broken, whole, lost }))
             }
-            Self::Perf => {
+            Self::Perf | Self::BarePerf => {
                 let recording = record("perf".as_ref(), &format!("{perf} --call-graph dwarf"))?;
-                let (script, count) = perf_script(&bench.folder)?;
+                let (script, count) = perf_script(&bench.folder, self == Self::Perf)?;
                 Ok((
                     Used {
                         cpu: recording.cpu + script.cpu,
@@ -122,12 +126,12 @@ impl Profiler {
     }
 }
 
-/// Without inlined frames, which would cost perf far more.
-fn perf_script(folder: &Path) -> Result<(Used, Count)> {
+fn perf_script(folder: &Path, with_inlines: bool) -> Result<(Used, Count)> {
     let output = folder.join("perf.txt");
     let mut script = Command::new("perf");
     script
-        .args(["script", "--no-inline", "--max-stack", "1024", "-F", "ip,sym"])
+        .args(["script", "--max-stack", "1024"])
+        .args(if with_inlines { &[] } else { &["--no-inline", "-F", "ip,sym"][..] })
         .current_dir(folder)
         .stdout(File::create(&output)?);
     let (used, mut count, mut stack) = (meter::run(&mut script, None)?, Count::default(), None);
