@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Lab, assert_at_least, assert_within, number};
+use crate::support::{Lab, assert_at_least, assert_sampled, assert_within, number};
 
 #[test]
 fn each_thread_matches_its_own_clock() {
@@ -19,7 +19,7 @@ fn each_thread_matches_its_own_clock() {
             clock,
             0.01 * clock,
         );
-        assert_within(
+        assert_sampled(
             &format!("{name}: samples"),
             number(&thread["activities"]["work"]),
             clock,
@@ -149,6 +149,6 @@ fn samples_that_do_not_fit_are_counted() {
 
     let lost = number(&outcome.json["samples"]["lost"]);
     assert_at_least("lost samples", lost, 100.0);
-    assert_within("kept and lost", (outcome.stacks().count() + lost) / 997.0, clock, 0.03 * clock);
+    assert_sampled("kept and lost", (outcome.stacks().count() + lost) / 997.0, clock, 0.03 * clock);
     assert_within("the account", number(&outcome.json["cpu_seconds"]), clock, 0.01 * clock);
 }

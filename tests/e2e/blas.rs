@@ -1,6 +1,8 @@
 //! BLAS time lands on its caller, whichever thread spends it.
 
-use crate::support::{Lab, Outcome, Stack, assert_at_least, assert_within, number, tool};
+use crate::support::{
+    Lab, Outcome, Stack, assert_at_least, assert_sampled, assert_within, number, tool,
+};
 
 const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
 const OPENBLAS: &str = "openblas-pthread/libopenblas.so.0";
@@ -90,10 +92,15 @@ fn two_callers_get_their_true_shares_of_the_pool() {
         let blas = outcome.stacks_with("--activity blas");
         for (whose, stacks) in [("the workers'", &blas.with("[pool worker]")), ("all", &blas)] {
             let heavy = stacks.share(|stack| stack.has("heavy_caller"));
-            assert_within(&format!("{words}: {whose} heavy share"), heavy, truth, 0.02);
+            assert_sampled(&format!("{words}: {whose} heavy share"), heavy, truth, 0.02);
         }
         blas.assert_share("attributed", 0.995, has_caller);
-        assert!(outcome.finding("spin").is_none(), "{}", outcome.report(""));
+        // Two threads that are pushed onto one CPU do spin for each other.
+        assert!(
+            !outcome.finding("spin").unwrap_or_default().contains("idle"),
+            "{}",
+            outcome.report("")
+        );
     }
 }
 

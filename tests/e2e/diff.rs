@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Lab, PROFD, assert_within, number, run};
+use crate::support::{Lab, PROFD, assert_sampled, assert_within, number, run};
 
 fn json(lab: &Lab, words: &str) -> Value {
     serde_json::from_str(&lab.profd(&format!("{words} --json")).success().stdout).unwrap()
@@ -31,7 +31,7 @@ fn a_function_that_is_a_fifth_slower_is_flagged_and_nothing_else() {
 
     let difference = json(&lab, &format!("diff {first} {slower} -o change.svg"));
     assert_eq!(flagged(&difference), ["changing"]);
-    assert_within("the change", number(&difference["functions"][0]["self"]["change"]), 0.2, 0.04);
+    assert_sampled("the change", number(&difference["functions"][0]["self"]["change"]), 0.2, 0.04);
     run(&mut lab.command("xmllint", "--noout --nonet change.svg"));
     assert!(
         lab.profd(&format!("diff {first} {slower} --fail-above 10"))

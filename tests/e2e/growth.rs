@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::metrics::sum;
 use crate::support::{
-    Lab, Running, assert_at_least, assert_within, eventually, http_get, number, run,
+    Lab, Running, assert_at_least, assert_sampled, assert_within, eventually, http_get, number, run,
 };
 
 #[test]
@@ -42,9 +42,9 @@ fn a_hot_path_after_65536_others_is_there_whatever_the_limit() {
         "--memory-limit 64MiB --frequency 9973",
     );
     let clock = truth.value("cpu");
-    assert_within("the total", number(&outcome.json["sampled_cpu_seconds"]), clock, 0.03 * clock);
+    assert_sampled("the total", number(&outcome.json["sampled_cpu_seconds"]), clock, 0.03 * clock);
     let stacks = outcome.stacks();
-    assert_within(
+    assert_sampled(
         "the hot path",
         stacks.only(|stack| stack.follows(&["main", "hot_path"])).count() / 9973.0,
         0.5,

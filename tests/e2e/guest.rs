@@ -4,7 +4,9 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Lab, Stack, Stacks, assert_at_least, assert_within, number, run, tool};
+use crate::support::{
+    Lab, Stack, Stacks, assert_at_least, assert_sampled, assert_within, number, run, tool,
+};
 
 /// Boots a kernel with profd and the programs in `root/`, and gives what `script` printed.
 pub fn boot(lab: &Lab, series: &str, script: &str) -> String {
@@ -98,7 +100,7 @@ fn profiles_a_workload(series: &str) {
     };
     assert_within("memory", number(&function("fills_small_pages")["total_bytes"]), 209e6, 10e6);
     let sleep = Stacks::parse(wall).only(|stack| stack.follows(&["main", "usleep"]));
-    assert_within("a sleep", sleep.count() / 97.0, 1.0, 0.2);
+    assert_sampled("a sleep", sleep.count() / 97.0, 1.0, 0.2);
 
     let json: Value = serde_json::from_str(json).unwrap();
     let clock: f64 =

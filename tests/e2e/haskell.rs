@@ -1,6 +1,6 @@
 //! An ordinary `ghc -O` build shows its Haskell stack.
 
-use crate::support::{Lab, Outcome, Stack, assert_at_least, assert_within, run};
+use crate::support::{Lab, Outcome, Stack, assert_at_least, assert_sampled, run};
 
 pub fn build(lab: &Lab, source: &str, output: &str, flags: &str) {
     let words = format!("-O -threaded -rtsopts -v0 -outputdir objects -o {output} {flags}");
@@ -28,7 +28,7 @@ fn the_gc_share_is_the_runtimes_own_and_the_mutator_is_whole() {
         let outcome = lab.record(&format!("./table table 600000 +RTS {capabilities} -s"));
         // The runtime counts the collector's spinning as GC.
         let (gc, spin) = (outcome.activity_share("gc"), outcome.activity_share("spin"));
-        assert_within(
+        assert_sampled(
             &format!("{capabilities}: GC, of which {spin:.3} spin"),
             gc + spin,
             own_gc_share(&outcome),

@@ -4,7 +4,7 @@ use std::io::{Read as _, Write as _};
 use std::net::TcpStream;
 use std::{fs, thread};
 
-use crate::support::{Attached, Lab, Running, assert_within, http_get, run};
+use crate::support::{Attached, Lab, Running, assert_sampled, http_get, run};
 
 /// The head of the answer, in lower case.
 fn ask(address: &str, target: &str, headers: &str) -> String {
@@ -91,7 +91,7 @@ fn go_tool_pprof_fetches_overlapping_profiles() {
             .unwrap()
             .parse::<f64>()
             .unwrap();
-        assert_within(
+        assert_sampled(
             "CPU time",
             if total > 100.0 { total / 1000.0 } else { total },
             0.4 * seconds,

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::blas::blas_settings;
-use crate::support::{Finished, Lab, Outcome, Stack, assert_at_least, assert_within, tool};
+use crate::support::{Finished, Lab, Outcome, Stack, assert_at_least, assert_sampled, tool};
 
 const RELEASES: [&str; 2] = ["1.10", "1.12"];
 
@@ -65,7 +65,7 @@ fn hot_lines_agree_with_julias_own_profile() {
         for comment in ["calls the inlined function", "fills the dictionary"] {
             let place = Lab::line_of("modes.jl", comment);
             let theirs = truth.value(&place.replace("modes.jl:", "line "));
-            assert_within(&place, ours[&place], theirs, 0.05);
+            assert_sampled(&place, ours[&place], theirs, 0.05);
         }
     }
 }
@@ -97,7 +97,7 @@ fn a_hundred_multiplications_take_the_time_that_julia_measured() {
 fn the_gc_share_is_julias_own() {
     on_each_release("modes.jl allocate 3", |outcome, truth| {
         let of_the_loop = |options| outcome.stacks_with(options).with("drive").count();
-        assert_within(
+        assert_sampled(
             "GC",
             of_the_loop("--activity gc") / of_the_loop(""),
             truth.value("gc"),
@@ -118,7 +118,12 @@ fn gc_threads_are_known_by_their_stacks() {
 #[test]
 fn the_compile_share_is_julias_own() {
     on_each_release("modes.jl compile 2", |outcome, truth| {
-        assert_within("compiling", outcome.activity_share("compile"), truth.value("compile"), 0.05);
+        assert_sampled(
+            "compiling",
+            outcome.activity_share("compile"),
+            truth.value("compile"),
+            0.05,
+        );
         let compiling = outcome.stacks_with("--activity compile");
         compiling.assert_share("inference", 0.03, |stack| {
             stack.has("jl_type_infer") && !stack.has_part("llvm::")

@@ -5,7 +5,8 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use crate::support::{
-    Lab, Prometheus, Running, assert_at_least, assert_within, eventually, http_get, run,
+    Lab, Prometheus, Running, assert_at_least, assert_sampled, assert_within, eventually, http_get,
+    run,
 };
 
 /// The sum of the series whose lines start with `start` and hold `part`.
@@ -39,7 +40,7 @@ fn a_real_prometheus_gets_the_workloads_rate() {
         0.4,
         0.02,
     );
-    assert_within(
+    assert_sampled(
         "rate of the samples",
         query("sum(rate(profd_activity_cpu_seconds_total[8s]))").unwrap(),
         0.4,

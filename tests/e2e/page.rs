@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::{Lab, Running, assert_within, http_get, number, run};
+use crate::support::{Lab, Running, assert_sampled, assert_within, http_get, number, run};
 
 /// What `explore.mjs` saw as it chose the thread `heavy` and the function `heavy_work`.
 fn explore(lab: &Lab, url: &str) -> Value {
@@ -82,8 +82,8 @@ fn the_live_page_follows_the_daemon() {
         number(&report["sampled_cpu_seconds"]),
         0.006,
     );
-    assert_within("a thread", number(&seen["thread"]), 2.0, 0.1);
-    assert_within("a search", number(&seen["matched"]), 2.0, 0.1);
+    assert_sampled("a thread", number(&seen["thread"]), 2.0, 0.1);
+    assert_sampled("a search", number(&seen["matched"]), 2.0, 0.1);
     assert!(number(&seen["refreshes"]) >= 1.0);
 }
 

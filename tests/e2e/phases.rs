@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::julia::julia_line;
-use crate::support::{Lab, Outcome, PROFD, assert_within, number, run};
+use crate::support::{Lab, Outcome, PROFD, assert_sampled, assert_within, number, run};
 
 /// Each phase is mostly its function, which two processes share.
 fn assert_phases(outcome: &Outcome<'_>, phases: [(&str, &str); 2]) {
@@ -42,7 +42,7 @@ fn mpi_ranks_share_one_graph_and_show_their_imbalance() {
             thread["name"] == "ranks" && thread["labels"]["rank"] == rank
         };
         let pid = &outcome.with_role("main").find(is_it).unwrap()["pid"];
-        assert_within(
+        assert_sampled(
             rank,
             outcome.stacks_with(&format!("--pid {pid}")).with("solves").count() / 997.0,
             truth,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Lab, Running, assert_at_least, assert_within, eventually, number, run};
+use crate::support::{Lab, Running, assert_at_least, assert_sampled, eventually, number, run};
 
 #[test]
 fn postgresql_under_pgbench_has_whole_stacks() {
@@ -45,5 +45,5 @@ fn postgresql_under_pgbench_has_whole_stacks() {
     assert_at_least("unwound in the kernel", outcome.share_unwound_in_kernel(), 0.97);
     // Backends run for microseconds at a time, so sampling them is a matter of chance.
     let cpu = number(&outcome.json["cpu_seconds"]);
-    assert_within("sampled time", number(&outcome.json["sampled_cpu_seconds"]), cpu, 0.15 * cpu);
+    assert_sampled("sampled time", number(&outcome.json["sampled_cpu_seconds"]), cpu, 0.15 * cpu);
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::support::{
-    Finished, Lab, Outcome, Stack, Stacks, assert_at_least, assert_within, run, tool,
+    Finished, Lab, Outcome, Stack, Stacks, assert_at_least, assert_sampled, run, tool,
 };
 
 const RELEASES: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
@@ -130,7 +130,7 @@ fn children_are_followed_whether_forked_or_spawned() {
 #[test]
 fn the_collectors_share_is_pythons_own() {
     on_each_build("cycles 1.2", |outcome, truth| {
-        assert_within("GC", outcome.activity_share("gc"), truth.value("gc"), 0.06);
+        assert_sampled("GC", outcome.activity_share("gc"), truth.value("gc"), 0.06);
     });
 }
 
@@ -194,6 +194,6 @@ fn the_hottest_functions_agree_with_py_spy() {
         (attached.interrupt().stacks_with("--own-code"), Stacks::parse(&lab.read("spy.txt")));
     for name in ["count_up", "<dictcomp>"] {
         let is_leaf = |stack: &Stack| stack.0.last().unwrap().contains(name);
-        assert_within(name, ours.share(is_leaf), theirs.share(is_leaf), 0.03);
+        assert_sampled(name, ours.share(is_leaf), theirs.share(is_leaf), 0.03);
     }
 }

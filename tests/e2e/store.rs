@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::metrics::sum;
 use crate::support::{
-    Lab, Running, assert_at_least, assert_within, eventually, http_get, number, run,
+    Lab, Running, assert_at_least, assert_sampled, assert_within, eventually, http_get, number, run,
 };
 
 fn stored(lab: &Lab) -> Vec<String> {
@@ -49,7 +49,7 @@ fn the_intervals_add_up_and_any_part_can_be_read() {
     fs::write(lab.path(&format!("store/{}", stored(&lab)[1])), "damaged").unwrap();
     let late = report(&lab, "store --from -0.7s");
     assert_eq!(late["functions"][0]["name"], "second_work");
-    assert_within("the last 0.7 s", number(&late["sampled_cpu_seconds"]), 0.65, 0.15);
+    assert_sampled("the last 0.7 s", number(&late["sampled_cpu_seconds"]), 0.65, 0.15);
     assert!(
         run(&mut lab.command("go", &format!("tool pprof -tags store/{}", stored(&lab)[0])))
             .contains("env:")

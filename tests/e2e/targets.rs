@@ -1,6 +1,6 @@
 //! `--all` and `--name`, each in a PID namespace of its own. Cgroups and units are tested in the guest.
 
-use crate::support::{Lab, Outcome, assert_within, number};
+use crate::support::{Lab, Outcome, assert_sampled, assert_within, number};
 
 #[test]
 fn all_means_this_namespace_and_those_below_it() {
@@ -50,7 +50,7 @@ until grep -qs 'profd: sampling' log; do sleep 0.05; done
         assert_eq!(outcome.threads().len(), threads, "{}", outcome.report(""));
         match threads {
             2 => assert_within("the account", number(&outcome.json["cpu_seconds"]), 0.8, 0.02),
-            3 => assert_within(
+            3 => assert_sampled(
                 "the child's samples",
                 outcome.stacks().with("child_work").count() / 997.0,
                 0.3,

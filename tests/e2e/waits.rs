@@ -3,7 +3,8 @@
 use crate::blas::blas_settings;
 use crate::julia::julia_line;
 use crate::support::{
-    Finished, Lab, Outcome, assert_at_least, assert_within, http_get, number, run, tool,
+    Finished, Lab, Outcome, assert_at_least, assert_sampled, assert_within, http_get, number, run,
+    tool,
 };
 
 fn frames<'a>(lab: &'a Lab, words: &str) -> (Outcome<'a>, Finished) {
@@ -21,7 +22,7 @@ fn assert_shares(
     let time = |name| number(&outcome.function(name)["total_seconds"]);
     let all: f64 = functions.iter().map(|(name, _)| time(name)).sum();
     for (name, kind) in functions {
-        assert_within(name, time(name) / all, truth.value(&format!("share {name}")), tolerance);
+        assert_sampled(name, time(name) / all, truth.value(&format!("share {name}")), tolerance);
         if let Some(kind) = kind {
             let blocked = |options: &str| outcome.stacks_with(options).with(name).count();
             assert_at_least(
@@ -55,7 +56,7 @@ fn each_function_has_its_stopwatchs_share_and_each_thread_its_lifetime() {
             .only(|stack| !stack.has("[no stack]"))
             .count()
             / 997.0;
-        assert_within("the stacks", in_stacks, lifetime, 0.01 * lifetime);
+        assert_sampled("the stacks", in_stacks, lifetime, 0.01 * lifetime);
         assert_within(
             "the recording",
             lifetime,

@@ -49,6 +49,7 @@ pub fn run(chosen: &[String], seconds: u32) -> Result<()> {
         cargo().args(["install", "--locked", "--debug", "cargo-fuzz", "--root"]).arg(tool).run()
     };
     let fuzzer = tools::ensure("cargo-fuzz", install)?.join("bin/cargo-fuzz");
+    let mut failed = Vec::new();
     for (target, seeds) in TARGETS {
         if chosen.is_empty() || chosen.iter().any(|name| name == target) {
             let folder = workload::folder(&format!("fuzz/{target}"))?;
@@ -60,7 +61,7 @@ pub fn run(chosen: &[String], seconds: u32) -> Result<()> {
                     .run()?;
             }
             // The parsers are safe Rust, and stable Rust has no sanitizers.
-            Command::new(&fuzzer)
+            let outcome = Command::new(&fuzzer)
                 .args(["fuzz", "run", "--sanitizer=none", "--codegen-units=16", target])
                 .arg(folder)
                 .args([
@@ -68,11 +69,14 @@ pub fn run(chosen: &[String], seconds: u32) -> Result<()> {
                     &format!("-max_total_time={seconds}"),
                     "-timeout=10",
                     "-verbosity=0",
+                    "-print_funcs=0",
                     "-print_final_stats=1",
                 ])
                 .current_dir(workspace())
-                .run()?;
+                .run();
+            failed.extend(outcome.is_err().then_some(target));
         }
     }
+    ensure!(failed.is_empty(), "{failed:?} failed: fuzz/artifacts has the inputs");
     Ok(())
 }

@@ -79,7 +79,7 @@ impl Elf {
             is_executable: load.p_flags(LE) & PF_X != 0,
         });
         Ok(Self {
-            segments: segments.collect(),
+            segments: segments.filter(|segment| !segment.offsets.is_empty()).collect(),
             entry: header.e_entry(LE),
             eh_frame_header: of_type(PT_GNU_EH_FRAME).next().map(|found| found.p_vaddr(LE)),
             build_id: read_build_id(&bytes).to_vec(),

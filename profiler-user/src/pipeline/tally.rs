@@ -160,10 +160,18 @@ fn reconcile_waits(profile: &mut Profile) {
     for (key, weight) in profile.samples.iter().filter(|(_, weight)| weight.wait > 0) {
         *scales.entry((key.thread, key.state)).or_insert(0.0) += weight.wait as f64;
     }
+    let mut sampled_cpu = vec![0; profile.threads.len()];
+    for (key, weight) in &profile.samples {
+        sampled_cpu[usize::from(key.thread)] += weight.cpu;
+    }
     let mut unexplained = Vec::new();
     for (index, thread) in profile.threads.iter().enumerate() {
+        // What a hypervisor takes from a running thread is in its samples, and passes for blocked time too.
+        let stolen = sampled_cpu[index].saturating_sub(thread.usage.cpu());
+        let seen = scales.get(&(index.into(), State::Blocked)).map_or(0, |seen| *seen as Nanos);
+        let blocked = seen.clamp(thread.blocked().saturating_sub(stolen), thread.blocked());
         for (state, account) in
-            [(State::Runnable, thread.usage.runnable), (State::Blocked, thread.blocked())]
+            [(State::Runnable, thread.usage.runnable), (State::Blocked, blocked)]
         {
             let entry = scales.entry((index.into(), state)).or_default();
             let (sampled, scale) = (*entry, account as f64 / *entry);

@@ -30,6 +30,7 @@ impl Lab {
         );
         // Tests of two busy threads need both CPUs, whatever else runs. Some containers forbid this.
         let _ = rustix::process::setpriority_process(None, -20);
+        super::noise::start();
         let folder = tempfile::Builder::new().prefix("profd-test-").tempdir().unwrap();
         // Some tests run programs as another user.
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();

@@ -1,6 +1,7 @@
 //! Builds and starts workloads, runs profd, and reads what it wrote.
 
 mod lab;
+mod noise;
 mod outcome;
 mod prometheus;
 mod running;
@@ -52,6 +53,13 @@ pub fn assert_within(what: &str, measured: f64, truth: f64, tolerance: f64) {
         (measured - truth).abs() <= tolerance,
         "{what}: {measured} is not within {tolerance} of {truth}"
     );
+}
+
+/// The same, for times and shares of time that one side has from samples.
+#[track_caller]
+pub fn assert_sampled(what: &str, measured: f64, truth: f64, tolerance: f64) {
+    // It comes in bursts, on one CPU at a time.
+    assert_within(what, measured, truth, tolerance + 3.0 * noise::stolen_share() * truth);
 }
 
 #[track_caller]

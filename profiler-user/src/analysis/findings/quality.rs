@@ -13,33 +13,36 @@ pub fn few_samples(profile: &Profile) -> Option<Finding> {
     let (all, info, cpu) = (profile.total(|_| true), &profile.info, profile.usage().cpu());
     let expected = share(cpu, SECOND) * f64::from(info.frequency);
     let explained = share(all.cpu, cpu);
-    let (message, advice) =
-        if expected >= 4.0 * ENOUGH_SAMPLES as f64 && !(0.8..1.25).contains(&explained) {
-            let advice = if info.lost_samples() > all.count / 20 {
-                "profd fell behind and lost samples: lower --frequency."
-            } else {
-                "The threads may wake in step with the timer: try another --frequency."
-            };
-            (
-                format!(
-                    "The samples come to {} of the CPU time that the kernel counted.",
-                    whole_percent(explained)
-                ),
-                advice,
-            )
-        } else if all.count < ENOUGH_SAMPLES && all.wait < all.cpu.max(1) {
-            let message = match all.count {
-                0 => "There are no samples, so only the threads' seconds are known.".to_owned(),
-                few => format!(
-                    "With only {}, a share can be off by {:.0} points.",
-                    count(few, "sample"),
-                    100.0 / (few as f64).sqrt()
-                ),
-            };
-            (message, "Record for longer while the program is busy, or raise --frequency.")
+    let (message, advice) = if expected >= 4.0 * ENOUGH_SAMPLES as f64
+        && !(0.8..1.25).contains(&explained)
+    {
+        let advice = if info.lost_samples() > all.count / 20 {
+            "profd fell behind and lost samples: lower --frequency."
+        } else if explained > 1.0 {
+            "A hypervisor may have taken time from the threads, which only the samples count. Or they wake in step with the timer: try another --frequency."
         } else {
-            return None;
+            "The threads may wake in step with the timer: try another --frequency."
         };
+        (
+            format!(
+                "The samples come to {} of the CPU time that the kernel counted.",
+                whole_percent(explained)
+            ),
+            advice,
+        )
+    } else if all.count < ENOUGH_SAMPLES && all.wait < all.cpu.max(1) {
+        let message = match all.count {
+            0 => "There are no samples, so only the threads' seconds are known.".to_owned(),
+            few => format!(
+                "With only {}, a share can be off by {:.0} points.",
+                count(few, "sample"),
+                100.0 / (few as f64).sqrt()
+            ),
+        };
+        (message, "Record for longer while the program is busy, or raise --frequency.")
+    } else {
+        return None;
+    };
     Some(Finding { id: "few_samples", message, advice: advice.to_owned() })
 }
 
