@@ -3,7 +3,9 @@
 use std::fs;
 
 use crate::blas::blas_settings;
-use crate::support::{Finished, Lab, Outcome, Stack, assert_at_least, assert_sampled, tool};
+use crate::support::{
+    Finished, Lab, Outcome, Stack, assert_at_least, assert_sampled, stolen_share, tool,
+};
 
 const RELEASES: [&str; 2] = ["1.10", "1.12"];
 
@@ -74,7 +76,11 @@ fn hot_lines_agree_with_julias_own_profile() {
 fn blas_time_stands_under_the_line_that_called_it() {
     on_each_release("modes.jl multiply 2", |outcome, _| {
         let lines = outcome.line_shares("--own-code --focus dgemm_kernel");
-        assert_at_least("under mul!", lines[&Lab::line_of("modes.jl", "multiplies")], 0.99);
+        assert_at_least(
+            "under mul!",
+            lines[&Lab::line_of("modes.jl", "multiplies")],
+            0.99 - stolen_share() / 4.0,
+        );
         outcome.stacks_with("--activity blas").assert_share("the worker", 0.3, |stack| {
             stack.follows(&["multiply", "mul!", "gemm!", "[pool worker]"])
         });

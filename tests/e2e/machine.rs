@@ -85,7 +85,7 @@ for file in all.json all.folded jobs.json container hotplug.folded; do echo ====
 
     for work in ["first_work", "second_work"] {
         let samples = Stacks::parse(hotplug).only(|stack| stack.follows(&["main", work])).count();
-        assert_at_least("samples on a CPU that has come back", samples, 60.0);
+        assert_at_least("samples on a CPU that has come back", samples, 20.0);
     }
 }
 

@@ -80,6 +80,10 @@ pub struct Comparison {
     pub functions: Vec<FunctionChange>,
 }
 
+fn is_interrupt(function: &str) -> bool {
+    function == "asm_common_interrupt" || function.starts_with("asm_sysvec_")
+}
+
 /// Functions are matched by name alone, since the two builds may have different file names.
 pub fn compare(before: &Profile, after: &Profile) -> Comparison {
     let (profiles, measure) = ([before, after], after.measure);
@@ -108,7 +112,12 @@ pub fn compare(before: &Profile, after: &Profile) -> Comparison {
 
     let mut times: IndexMap<_, [_; 2]> = IndexMap::new();
     for (side, profile) in profiles.into_iter().enumerate() {
-        for (name, found) in times_by(profile, |line| &profile.functions[line.function].name) {
+        // Interrupts land on whoever runs, and would fail a check for the rest of the machine's work.
+        let is_own =
+            |stack| !profile.calls(stack).any(|call| call.is_kernel() && is_interrupt(&call.name));
+        for (name, found) in
+            times_by(profile, is_own, |line| &profile.functions[line.function].name)
+        {
             times.entry(name).or_default()[side] = found;
         }
     }

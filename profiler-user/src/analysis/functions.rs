@@ -18,21 +18,22 @@ pub struct Times {
 
 /// Hottest first.
 pub fn function_times(profile: &Profile) -> Vec<(FunctionId, Times)> {
-    times_by(profile, |line| line.function)
+    times_by(profile, |_| true, |line| line.function)
 }
 
 /// Hottest first.
 pub fn line_times(profile: &Profile) -> Vec<(Line, Times)> {
-    times_by(profile, |line| line)
+    times_by(profile, |_| true, |line| line)
 }
 
 pub(super) fn times_by<K: Hash + Eq>(
     profile: &Profile,
+    counts: impl Fn(StackId) -> bool,
     key_of: impl Fn(Line) -> K,
 ) -> Vec<(K, Times)> {
     // With the last stack that counted towards the total.
     let mut times: IndexMap<K, (Times, Option<StackId>), RandomState> = IndexMap::default();
-    for (stack, weight) in profile.stack_weights() {
+    for (stack, weight) in profile.stack_weights().filter(|(stack, _)| counts(*stack)) {
         for (depth, line) in profile.lines(stack).enumerate() {
             let (times, counted) = times.entry(key_of(line)).or_default();
             if depth == 0 {
