@@ -14,7 +14,7 @@ fn is_under_its_own_caller(stack: &Stack) -> bool {
         || stack.follows(&["light_caller", "[pool worker]", "light_work"])
 }
 
-fn assert_attributed(line: &str, least: f64) {
+fn assert_attributed(line: &str, from: &str, least: f64) {
     for runtime in RUNTIMES {
         let lab = Lab::new();
         let outcome = regions(&lab, runtime, line);
@@ -23,25 +23,25 @@ fn assert_attributed(line: &str, least: f64) {
             .flat_map(|worker| [" --thread ".into(), worker["tid"].to_string()])
             .collect();
         assert!(!workers.is_empty(), "{}", outcome.report(""));
-        let work = outcome.stacks_with(&workers).with("crunch");
+        let work = outcome.stacks_with(&format!("{workers} --from {from}")).with("crunch");
         work.assert_share(runtime, least, is_under_its_own_caller);
     }
 }
 
 #[test]
 fn when_the_submitter_works_too() {
-    assert_attributed("./regions 2.5 10000 shared", 0.98);
+    assert_attributed("./regions 2.5 10000 shared", "0s", 0.98);
 }
 
 #[test]
 fn when_the_submitter_sleeps_and_is_one_of_many_threads() {
     // The search for it starts once the first files have been named.
-    assert_attributed("OMP_WAIT_POLICY=passive ./regions 4 5000 delegated", 0.85);
+    assert_attributed("OMP_WAIT_POLICY=passive ./regions 4 5000 delegated", "2s", 0.97);
 }
 
 #[test]
 fn when_two_teams_run_at_once() {
-    assert_attributed("OMP_WAIT_POLICY=passive ./regions 2 5000 teams", 0.97);
+    assert_attributed("OMP_WAIT_POLICY=passive ./regions 2 5000 teams", "0.5s", 0.97);
 }
 
 #[test]
