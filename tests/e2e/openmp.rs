@@ -36,7 +36,7 @@ fn when_the_submitter_works_too() {
 #[test]
 fn when_the_submitter_sleeps_and_is_one_of_many_threads() {
     // The search for it starts once the first files have been named.
-    assert_attributed("OMP_WAIT_POLICY=passive ./regions 4 5000 delegated", "2s", 0.97);
+    assert_attributed("OMP_WAIT_POLICY=passive ./regions 4 5000 delegated", "1s", 0.97);
 }
 
 #[test]

@@ -76,17 +76,16 @@ impl Pools {
         if let Some(process) = self.processes.get_mut(&sample.process)
             && (submits || process.submitters.contains_key(&sample.thread))
         {
-            // Once it is off the list, nothing will say that it has gone on.
-            let seen = if process.watched.contains(&sample.thread) || sample.seen != Seen::Parked {
-                sample.seen
-            } else {
+            let submitter = process.submitters.entry(sample.thread).or_default();
+            // Once it is off the list, nothing will say that it has gone on. The list is ahead of the samples.
+            let was_watched =
+                process.watched.contains(&sample.thread) || sample.time < submitter.watched_until;
+            let seen = if sample.seen == Seen::Parked && !was_watched {
                 Seen::Running
+            } else {
+                sample.seen
             };
-            process.submitters.entry(sample.thread).or_default().add(Sighting {
-                time: sample.time,
-                seen,
-                stack,
-            });
+            submitter.add(Sighting { time: sample.time, seen, stack });
         }
     }
 
@@ -227,6 +226,7 @@ impl Process {
         for dropped in self.watched.iter().filter(|thread| !threads.contains(thread)) {
             if let Some(submitter) = self.submitters.get_mut(dropped) {
                 submitter.add(Sighting { time: now, seen: Seen::Resumed, stack: None });
+                submitter.watched_until = now;
             }
         }
         self.turns.extend(threads.iter().map(|thread| (*thread, now)));

@@ -36,6 +36,8 @@ pub struct Submitter {
     /// In order of time.
     sightings: VecDeque<Sighting>,
     pub last_submission: Nanos,
+    /// When it was last taken off the kernel's list.
+    pub watched_until: Nanos,
 }
 
 impl Sighting {
@@ -66,6 +68,7 @@ impl Submitter {
 
     pub fn forget_all(&mut self) {
         self.sightings.clear();
+        self.watched_until = 0;
     }
 
     fn count_until(&self, time: Nanos) -> usize {
