@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::blas::blas_settings;
 use crate::support::{
-    Finished, Lab, Outcome, Stack, assert_at_least, assert_sampled, stolen_share, tool,
+    Finished, Lab, Outcome, Stack, assert_at_least, assert_sampled, less_what_was_stolen, tool,
 };
 
 const RELEASES: [&str; 2] = ["1.10", "1.12"];
@@ -79,7 +79,7 @@ fn blas_time_stands_under_the_line_that_called_it() {
         assert_at_least(
             "under mul!",
             lines[&Lab::line_of("modes.jl", "multiplies")],
-            0.99 - stolen_share() / 4.0,
+            less_what_was_stolen(0.99),
         );
         outcome.stacks_with("--activity blas").assert_share("the worker", 0.3, |stack| {
             stack.follows(&["multiply", "mul!", "gemm!", "[pool worker]"])

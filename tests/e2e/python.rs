@@ -44,7 +44,7 @@ fn blas_time_stands_under_the_python_line() {
         assert_at_least(
             "under the product",
             lines[&Lab::line_of("products.py", "matrix @ matrix")],
-            0.99 - crate::support::stolen_share() / 4.0,
+            crate::support::less_what_was_stolen(0.99),
         );
         outcome.stacks().assert_share("the worker", 0.3, |stack| {
             stack.follows(&["real_caller", "[pool worker]"])

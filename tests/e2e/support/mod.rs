@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 pub use lab::{Attached, Lab, PROFD};
-pub use noise::stolen_share;
+pub use noise::less_what_was_stolen;
 pub use outcome::{Outcome, Stack, Stacks, number};
 pub use prometheus::Prometheus;
 pub use running::{Finished, Running};
@@ -60,7 +60,7 @@ pub fn assert_within(what: &str, measured: f64, truth: f64, tolerance: f64) {
 #[track_caller]
 pub fn assert_sampled(what: &str, measured: f64, truth: f64, tolerance: f64) {
     // It comes in bursts, on one CPU at a time.
-    assert_within(what, measured, truth, tolerance + 3.0 * stolen_share() * truth);
+    assert_within(what, measured, truth, tolerance + 3.0 * noise::stolen_share() * truth);
 }
 
 #[track_caller]

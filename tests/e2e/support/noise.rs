@@ -24,3 +24,8 @@ pub fn stolen_share() -> f64 {
     let ([stolen, used], [stolen_before, used_before]) = (ticks(), AT_START.get());
     (stolen - stolen_before) / (used - used_before).max(1.0)
 }
+
+/// The least share to ask for: a CPU that the hypervisor holds takes no samples, and runs no daemon.
+pub fn less_what_was_stolen(least: f64) -> f64 {
+    if least < 1.0 { least * (1.0 - stolen_share() / 4.0) } else { least }
+}

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Finished, Lab, assert_at_least, stolen_share};
+use super::{Finished, Lab, assert_at_least, less_what_was_stolen};
 
 pub struct Outcome<'a> {
     lab: &'a Lab,
@@ -165,8 +165,7 @@ impl Stacks {
 
     #[track_caller]
     pub fn assert_share(&self, what: &str, least: f64, condition: impl Fn(&Stack) -> bool) {
-        // A CPU that the hypervisor holds takes no samples, and runs no daemon.
-        let least = if least < 1.0 { least * (1.0 - stolen_share() / 4.0) } else { least };
+        let least = less_what_was_stolen(least);
         let share = self.share(&condition);
         if share < least {
             println!("the others:\n{}", self.only(|stack| !condition(stack)));
