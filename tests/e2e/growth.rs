@@ -90,7 +90,8 @@ fn fifty_thousand_short_threads_leave_series_bounded_and_rising() {
     let total = latest.iter().filter(is_of_thread).map(|(_, value)| value).sum();
     let (outcome, clock) = (attached.interrupt(), shell.line("cpu")[4..].parse::<f64>().unwrap());
     assert_within("the metrics", total, number(&outcome.json["cpu_seconds"]), 0.01 * clock);
-    assert_within("the account", number(&outcome.json["cpu_seconds"]), clock, 0.05 * clock);
+    // A process's clock misses what each thread uses after it is reaped, which is some microseconds.
+    assert_within("the account", number(&outcome.json["cpu_seconds"]), 1.075 * clock, 0.075 * clock);
     assert!(outcome.threads().len() < 50_000 && outcome.thread("other")["process"] == "many");
 }
 

@@ -65,11 +65,11 @@ fn stacks_are_whole_across_chunks_transactions_and_foreign_calls() {
         leaves("./table stm 1000000").assert_share("a transaction", 0.98, |stack| {
             stack.follows(&["hs_main", "stg_atomically_frame", "stg_catch_retry_frame"])
         });
-        let stacks = lab.record("./table foreign 400000").stacks();
+        // Until the kernel has the C library's rules, only some calls lead it to the Haskell stack.
+        let stacks = lab.record("./table foreign 700000").stacks_with("--from 0.3");
         for function in ["lgamma", "jn"] {
             let calls = stacks.only(|stack| stack.has_part(function));
-            // Until the kernel has the C library's rules, only some calls lead it to the Haskell stack.
-            calls.assert_share(function, 0.93, |stack| {
+            calls.assert_share(function, 0.98, |stack| {
                 stack.follows(&["hs_main"]) && stack.has_part("callsC")
             });
         }

@@ -1,5 +1,7 @@
 //! Stacks of awkward shapes are whole from the first sample, or say that they are not.
 
+use nix::sys::signal::Signal;
+
 use crate::support::{Lab, Stack, Stacks, assert_at_least, assert_within, number};
 
 fn stacks_of(lab: &Lab, shape: &str) -> Stacks {
@@ -82,12 +84,16 @@ fn a_thousand_frames_are_whole_and_more_are_cut() {
     stacks_of(&lab, "depth 0.4 5000").with("leaf").assert_share("5,000 frames", 1.0, cut);
 }
 
-#[test]
-fn libraries_that_take_turns_at_one_address_are_never_swapped() {
-    let lab = Lab::new();
+fn compile_two_libraries(lab: &Lab) {
     lab.compile("shapes.c", "shapes", "");
     lab.compile("plugin.c", "one.so", "-shared -fPIC -DINNER=inner_one -DPADDING=16");
     lab.compile("plugin.c", "two.so", "-shared -fPIC -DINNER=inner_two -DPADDING=64");
+}
+
+#[test]
+fn libraries_that_take_turns_at_one_address_are_never_swapped() {
+    let lab = Lab::new();
+    compile_two_libraries(&lab);
     let (outcome, truth) = lab.profile(lab.start("./shapes swap 2 ./one.so ./two.so"));
     let mut addresses: Vec<_> =
         truth.stdout.lines().filter(|line| line.starts_with("loaded")).collect();
@@ -103,6 +109,25 @@ fn libraries_that_take_turns_at_one_address_are_never_swapped() {
             stack.follows(&["main", caller, "plugin_work"])
         });
     }
+}
+
+#[test]
+fn a_library_whose_mapping_went_unreported_gets_its_own_names() {
+    let lab = Lab::new();
+    compile_two_libraries(&lab);
+    let mut workload = lab.start("taskset -c 0 ./shapes flood 0.4 ./one.so ./two.so");
+    let attached = lab.attach(workload.pid(), "-F 997 --no-listen");
+    for (line, signal) in [("waiting", Signal::SIGSTOP), ("swapped", Signal::SIGCONT)] {
+        workload.release();
+        workload.line(line);
+        attached.profd.signal(signal);
+    }
+    workload.release();
+    workload.finish().success();
+    let stacks = attached.finish().stacks();
+    stacks.assert_share("no old names", 1.0, |stack| !stack.follows(&["second_turn", "inner_one"]));
+    let named = stacks.only(|stack| stack.follows(&["main", "second_turn", "inner_two"]));
+    assert_at_least("new names", named.count(), 200.0);
 }
 
 #[test]

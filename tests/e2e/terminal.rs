@@ -43,6 +43,16 @@ impl<'a> Terminal<'a> {
     }
 }
 
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking()
+            && let Ok(output) = self.lab.command("tmux", "-u -S socket capture-pane -p -S -").output()
+        {
+            println!("the last screen:\n{}", String::from_utf8_lossy(&output.stdout));
+        }
+    }
+}
+
 fn busy(lab: &Lab) -> Running {
     lab.compile("threads.c", "threads", "");
     lab.compile("plugin.c", "plugin.so", "-shared -fPIC");
@@ -59,10 +69,10 @@ fn each_key_does_what_the_help_says() {
         &lab,
         &format!("{PROFD} --pid {} -F 499 -d 10m --no-listen -o a.pb.gz", workload.pid()),
     );
-    println!("{}", terminal.shows(&["heavy_work", "worker", "sleeper", "of 10:00", "█"], &[]));
+    terminal.shows(&["heavy_work", "worker", "sleeper", "of 10:00", "█"], &[]);
     terminal.press("?").shows(&["Figures are those"], &["heavy_work"]);
     terminal.press("x / heavy Enter").shows(&["heavy_work"], &["sleeper"]);
-    println!("{}", terminal.press("Enter").shows(&["SELF", "heavy_work", " run"], &["HOTTEST"]));
+    terminal.press("Enter").shows(&["SELF", "heavy_work", " run"], &["HOTTEST"]);
     terminal.press("Left Left").shows(&["sleeper"], &[]);
     let by_name = terminal.press("s s p").shows(&["PAUSED"], &[]);
     let places = [" deep ", " heavy ", " late ", " light ", " sleeper "]
@@ -75,7 +85,12 @@ fn each_key_does_what_the_help_says() {
     terminal.tmux("resize-window -x 140 -y 40");
     terminal.shows(&["HOTTEST", "heavy_work"], &[]);
     assert!(terminal.tmux("capture-pane -pe").contains("38;5;"));
-    terminal.press("q").shows(&["wrote a.pb.gz", "restored with 0"], &["HISTORY"]);
+    // A busy machine gives profd a new size and a key at once.
+    let profd = format!("$(pgrep -P {})", terminal.tmux("display -p #{pane_pid}").trim());
+    run(&mut lab.shell(&format!(
+        "kill -STOP {profd}; kill -WINCH {profd}; tmux -S socket send-keys q; sleep 0.1; kill -CONT {profd}"
+    )));
+    terminal.shows(&["wrote a.pb.gz", "restored with 0"], &["HISTORY"]);
 
     let outcome = Outcome::new(&lab, "a.pb.gz".to_owned(), lab.profd("--version"));
     assert!(outcome.report("--view phases").contains("warm"));

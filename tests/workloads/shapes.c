@@ -104,6 +104,17 @@ FRAME static void swaps_libraries(void) {
   FOR_CPU_SECONDS(seconds) first_turn(), second_turn();
 }
 
+// More mappings than perf's buffer holds come between the two libraries.
+FRAME static void swaps_in_a_flood(void) {
+  FOR_CPU_SECONDS(seconds) first_turn();
+  puts("waiting"), await_line();
+  for (int i = 0; i < 5000; i++) munmap(mmap(NULL, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+  dlopen(arguments[1], RTLD_NOW);
+  second_turn();
+  puts("swapped"), await_line();
+  FOR_CPU_SECONDS(seconds) second_turn();
+}
+
 // perf has no record for a mapping that moves.
 FRAME static void runs_moved_code(void) {
   static const unsigned char count_down[] = {0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3};
@@ -143,6 +154,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(shape, "stubs")) calls_stubs();
   else if (!strcmp(shape, "paced")) paced();
   else if (!strcmp(shape, "swap")) swaps_libraries();
+  else if (!strcmp(shape, "flood")) swaps_in_a_flood();
   else if (!strcmp(shape, "moved")) runs_moved_code();
   else return 2;
   printf("cpu %f\n", thread_seconds());

@@ -10,7 +10,6 @@ use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page}
 use profd_common::PAGE_SIZE;
 
 use super::{Event, Region, perf};
-use crate::clock;
 use crate::text::until_nul;
 
 const BUFFER_BYTES: usize = 64 * PAGE_SIZE;
@@ -48,16 +47,16 @@ impl Sideband {
 
     pub fn read(&mut self, events: &mut Vec<Event>) {
         let bytes = self.take_bytes();
-        let mut rest = &bytes[..];
+        let (mut rest, mut latest) = (&bytes[..], 0);
         while let Some(size) = number::<2>(rest, 6).filter(|size| *size >= 8)
             && let Some((record, others)) = rest.split_at_checked(size as usize)
         {
-            events.extend(parse(record));
+            events.extend(parse(record).inspect(|event| latest = event.time()));
             rest = others;
         }
         // The kernel tells of a loss only with the next record that fits, which may never come.
         if bytes.len() > BUFFER_BYTES - LONGEST_RECORD {
-            events.push(Event::MappingsLost { time: clock::now() });
+            events.push(Event::MappingsLost { time: latest });
         }
     }
 

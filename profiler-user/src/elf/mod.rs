@@ -240,3 +240,18 @@ fn find_symbol<'a>(mut symbols: impl Iterator<Item: ObjectSymbol<'a>>, name: &st
 fn read_build_id(bytes: &[u8]) -> &[u8] {
     Object::parse(bytes).ok().and_then(|object| object.build_id().ok()?).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write as _;
+
+    use super::*;
+
+    #[test]
+    fn a_segment_past_the_end_of_the_file_holds_no_code() {
+        let own = std::fs::read("/proc/self/exe").unwrap();
+        let mut headers_only = tempfile::tempfile().unwrap();
+        headers_only.write_all(&own[..1024]).unwrap();
+        assert_eq!(Elf::map(&headers_only).unwrap().first_loaded_from(0), None);
+    }
+}

@@ -88,6 +88,7 @@ impl Ledger {
     /// What threads used before this time is not counted.
     pub fn open(&mut self, begin: Nanos) {
         self.begin = begin;
+        self.rows.values_mut().for_each(|row| row.started = begin);
     }
 
     /// From here on, only the final accounts of threads that have exited are taken.
@@ -370,7 +371,7 @@ impl Ledger {
     }
 
     fn account(&self, id: ThreadId, row: &Row, now: Nanos) -> Thread {
-        let now = self.end.unwrap_or(now);
+        let now = self.end.map_or(now, |end| end.min(now));
         let lifetime = row.ended.unwrap_or(now).min(now).saturating_sub(row.started);
         Thread {
             lifetime,
@@ -396,5 +397,42 @@ fn describe(thread: &mut Thread, record: &TaskRecord) {
         thread.role = Role::Kernel;
     } else if thread.tid == thread.pid {
         thread.role = Role::Main;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable as _;
+
+    use super::*;
+
+    fn seen(time: Nanos, cgroups: u64) -> TaskRecord {
+        let task = TaskId(1);
+        TaskRecord { kind: kind::SEEN, time, task, pid: 7, tid: 7, cgroups, ..TaskRecord::zeroed() }
+    }
+
+    #[test]
+    fn a_lifetime_leaves_out_the_time_of_starting_and_stopping() {
+        let mut ledger = Ledger::default();
+        let (thread, _) = ledger.identify(TaskId(1), 7, 10);
+        ledger.open(100);
+        assert_eq!(ledger.threads(100)[&thread].lifetime, 0);
+        ledger.apply(&seen(500, 1));
+        ledger.close(530);
+        assert_eq!(ledger.threads(500)[&thread].lifetime, 400);
+    }
+
+    #[test]
+    fn a_move_to_another_cgroup_voids_the_labels() {
+        let mut ledger = Ledger::default();
+        let (thread, process) = ledger.identify(TaskId(1), 7, 10);
+        let labels = Labels::from([("unit".into(), "old.service".into())]);
+        ledger.set_labels(process, labels.clone());
+        let mut moves = |cgroups| {
+            ledger.apply(&seen(20, cgroups));
+            let moved = ledger.take_changes().any(|change| matches!(change, ProcessChange::Moved(_)));
+            (moved, ledger.labels(thread) == Some(&labels))
+        };
+        assert_eq!([1, 1, 2].map(&mut moves), [(false, true), (false, true), (true, false)]);
     }
 }
