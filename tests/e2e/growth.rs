@@ -91,7 +91,12 @@ fn fifty_thousand_short_threads_leave_series_bounded_and_rising() {
     let (outcome, clock) = (attached.interrupt(), shell.line("cpu")[4..].parse::<f64>().unwrap());
     assert_within("the metrics", total, number(&outcome.json["cpu_seconds"]), 0.01 * clock);
     // A process's clock misses what each thread uses after it is reaped, which is some microseconds.
-    assert_within("the account", number(&outcome.json["cpu_seconds"]), 1.075 * clock, 0.075 * clock);
+    assert_within(
+        "the account",
+        number(&outcome.json["cpu_seconds"]),
+        1.075 * clock,
+        0.075 * clock,
+    );
     assert!(outcome.threads().len() < 50_000 && outcome.thread("other")["process"] == "many");
 }
 

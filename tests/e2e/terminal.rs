@@ -46,7 +46,8 @@ impl<'a> Terminal<'a> {
 impl Drop for Terminal<'_> {
     fn drop(&mut self) {
         if std::thread::panicking()
-            && let Ok(output) = self.lab.command("tmux", "-u -S socket capture-pane -p -S -").output()
+            && let Ok(output) =
+                self.lab.command("tmux", "-u -S socket capture-pane -p -S -").output()
         {
             println!("the last screen:\n{}", String::from_utf8_lossy(&output.stdout));
         }

@@ -33,6 +33,7 @@ impl FrameAddress {
 
     /// An address inside the instruction that is in progress. A call can end its function, so the
     /// return address itself may belong to another.
+    #[inline]
     pub const fn lookup(self) -> u64 {
         self.address().wrapping_sub(self.0 >> 63)
     }

@@ -117,9 +117,14 @@ impl<'a> Btf<'a> {
         let is_it = |found: Type<'_>| found.kind == FUNCTION && self.is_named(found.name, function);
         let id = (1..=self.positions.len() as u32).find(|id| self.get(*id).is_some_and(is_it))?;
         let strings = format!("\0{function}\0");
-        let mut words = vec![0x1_eb9f, 24, 0, 12 * id, 12 * id, strings.len() as u32];
-        words.extend((1..id).flat_map(|_| [0, POINTER << 24, 0]).chain([1, FUNCTION << 24, 0]));
-        Some([bytemuck::cast_slice(&words), strings.as_bytes()].concat())
+        let header = [0x1_eb9f, 24, 0, 12 * id, 12 * id, strings.len() as u32];
+        let mut bytes = Vec::with_capacity(size_of_val(&header) + 12 * id as usize + strings.len());
+        let mut add = |words: &[u32]| bytes.extend_from_slice(bytemuck::cast_slice(words));
+        add(&header);
+        (1..id).for_each(|_| add(&[0, POINTER << 24, 0]));
+        add(&[1, FUNCTION << 24, 0]);
+        bytes.extend(strings.bytes());
+        Some(bytes)
     }
 
     fn offset(&self, path: &str) -> Option<u32> {

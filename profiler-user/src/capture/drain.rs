@@ -22,7 +22,7 @@ use crate::clock::{self, Nanos};
 const MAX_RECORDS_PER_PASS: usize = 1 << 17;
 
 pub struct Drain {
-    ring: RingBuf<MapData>,
+    ring: Option<RingBuf<MapData>>,
     sidebands: Vec<Sideband>,
     waker: Waker,
     /// Wakes for the ring buffer and the waker.
@@ -46,8 +46,9 @@ impl Waker {
 
 impl Drain {
     pub fn new(programs: &mut Programs) -> Result<Self> {
+        let ring: RingBuf<MapData> = take_map(&mut programs.ebpf, "RECORDS")?;
         let mut drain = Self {
-            ring: take_map(&mut programs.ebpf, "RECORDS")?,
+            ring: None,
             sidebands: Vec::new(),
             waker: Waker(Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?)),
             for_records: epoll::create(CreateFlags::CLOEXEC)?,
@@ -56,9 +57,10 @@ impl Drain {
             held_back: Vec::new(),
         };
         for set in [&drain.for_records, &drain.for_anything] {
-            watch(set, &drain.ring)?;
+            watch(set, &ring)?;
             watch(set, &drain.waker.0)?;
         }
+        drain.ring = Some(ring);
         drain.renew_sidebands()?;
         Ok(drain)
     }
@@ -72,6 +74,11 @@ impl Drain {
             old.read(&mut self.held_back);
         }
         Ok(())
+    }
+
+    /// Unmaps the buffers, which makes room for the outputs.
+    pub fn close(&mut self) {
+        (self.ring, self.sidebands) = Default::default();
     }
 
     pub fn waker(&self) -> Waker {
@@ -92,7 +99,7 @@ impl Drain {
         events.extend(others);
         let mut until = clock::now();
         for count in 1.. {
-            let Some(record) = self.ring.next() else { break };
+            let Some(record) = self.ring.as_mut().and_then(RingBuf::next) else { break };
             events.extend(self.decoder.decode(&record));
             if count >= MAX_RECORDS_PER_PASS {
                 until =

@@ -12,6 +12,8 @@ pub struct Residency {
     window_pages: usize,
     /// What was left after the last time.
     floor: usize,
+    /// The page faults of the thread that looked last.
+    faults: i64,
 }
 
 impl Residency {
@@ -21,6 +23,7 @@ impl Residency {
             statm: File::open("/proc/self/statm").ok()?,
             window_pages: (window_mib << 20) / PAGE_SIZE,
             floor: 0,
+            faults: 0,
         };
         residency.floor = residency.file_pages()?;
         Some(residency)
@@ -34,9 +37,23 @@ impl Residency {
 
     /// Calls `unmap` if it is time to.
     pub fn bound(&mut self, unmap: impl FnOnce()) {
-        if self.file_pages() > Some(self.floor + self.window_pages) {
+        let faults = page_faults();
+        if std::mem::replace(&mut self.faults, faults) != faults
+            && self.file_pages() > Some(self.floor + self.window_pages)
+        {
             unmap();
             self.floor = self.file_pages().unwrap_or(0);
         }
     }
+}
+
+/// It is several times cheaper to read than the resident size.
+fn page_faults() -> i64 {
+    // SAFETY: all zeros is a valid `rusage`, and the call writes only that.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
+        usage
+    };
+    usage.ru_minflt + usage.ru_majflt
 }

@@ -34,8 +34,16 @@ impl Names {
         reader: &mut Reader,
         batch: &Batch,
     ) -> Vec<Vec<LocationId>> {
-        let known: Vec<_> =
-            batch.samples.iter().map(|sample| self.locate(profile, sample)).collect();
+        let mut known: Vec<Option<Vec<_>>> = Vec::with_capacity(batch.samples.len());
+        let mut earlier: &[Frame] = &[];
+        for sample in &batch.samples {
+            // A sample mostly has the outer frames of the one before.
+            let pairs = sample.frames.iter().rev().zip(earlier.iter().rev());
+            let shared = pairs.take_while(|(own, other)| own == other).count();
+            let outer = known.last().and_then(Option::as_ref).map(|all| &all[all.len() - shared..]);
+            known.push(self.locate(profile, sample, outer.unwrap_or_default()));
+            earlier = &sample.frames;
+        }
         let mut new: HashMap<ModuleId, HashSet<u64>> = HashMap::default();
         let unknown = batch.samples.iter().zip(&known).filter(|(_, known)| known.is_none());
         for frame in unknown
@@ -48,7 +56,7 @@ impl Names {
             self.name(profile, reader, &batch.modules[&id], Vec::from_iter(offsets));
         }
         let finish = |(known, sample): (Option<_>, _)| {
-            known.or_else(|| self.locate(profile, sample)).unwrap_or_default()
+            known.or_else(|| self.locate(profile, sample, &[])).unwrap_or_default()
         };
         known.into_iter().zip(&batch.samples).map(finish).collect()
     }
@@ -98,8 +106,13 @@ impl Names {
         }
     }
 
-    /// None if a frame is new.
-    fn locate(&mut self, profile: &mut Profile, sample: &Sample) -> Option<Vec<LocationId>> {
+    /// None if a frame is new. Those of its `outer` frames are known.
+    fn locate(
+        &mut self,
+        profile: &mut Profile,
+        sample: &Sample,
+        outer: &[LocationId],
+    ) -> Option<Vec<LocationId>> {
         let is_wait = matches!(sample.seen, Seen::Waiting { .. });
         let mut locations =
             Vec::with_capacity(sample.kernel_frames.len() + sample.frames.len() + 1);
@@ -120,9 +133,10 @@ impl Names {
             };
             locations.drain(..locations.iter().take_while(switches).count());
         }
-        for frame in &sample.frames {
+        for frame in &sample.frames[..sample.frames.len() - outer.len()] {
             locations.push(*self.frames.get(frame)?);
         }
+        locations.extend(outer);
         Some(locations)
     }
 

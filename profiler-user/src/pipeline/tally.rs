@@ -91,7 +91,9 @@ impl Tally {
     }
 
     pub fn rekey(&mut self, mut change: impl FnMut(SampleKey) -> SampleKey) {
-        for (key, weight) in mem::take(&mut self.samples) {
+        let old = mem::take(&mut self.samples);
+        self.samples.reserve(old.len());
+        for (key, weight) in old {
             *self.samples.entry(change(key)).or_default() += weight;
         }
     }
@@ -140,6 +142,7 @@ impl Tally {
             threads.keys().enumerate().map(|(index, id)| (*id, ThreadId::from(index))).collect();
         let mut profile =
             Profile { info, threads: threads.into_values().collect(), ..Profile::default() };
+        profile.samples.reserve(self.samples.len());
         let mut importer = Importer::new(tables);
         for (key, weight) in &self.samples {
             let stack = importer.stack(&mut profile, key.stack);

@@ -275,6 +275,7 @@ impl Tracker {
             self.pass(Vec::new());
         }
         self.programs.detach();
+        self.drain.close();
         end
     }
 

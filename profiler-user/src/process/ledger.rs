@@ -430,7 +430,8 @@ mod tests {
         ledger.set_labels(process, labels.clone());
         let mut moves = |cgroups| {
             ledger.apply(&seen(20, cgroups));
-            let moved = ledger.take_changes().any(|change| matches!(change, ProcessChange::Moved(_)));
+            let moved =
+                ledger.take_changes().any(|change| matches!(change, ProcessChange::Moved(_)));
             (moved, ledger.labels(thread) == Some(&labels))
         };
         assert_eq!([1, 1, 2].map(&mut moves), [(false, true), (false, true), (true, false)]);

@@ -6,6 +6,7 @@ mod merge;
 mod table;
 mod thread;
 
+use std::hash::{Hash, Hasher};
 use std::iter::Sum;
 use std::ops::AddAssign;
 
@@ -125,7 +126,7 @@ impl SourceLine {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleKey {
     pub thread: ThreadId,
     pub stack: StackId,
@@ -138,6 +139,14 @@ pub struct SampleKey {
     pub phase: Option<u16>,
     /// Which stretch of the recording it is from.
     pub slot: u16,
+}
+
+/// The other fields seldom differ where these agree.
+impl Hash for SampleKey {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u64(u64::from(self.thread.0) << 32 | u64::from(self.stack.0));
+        hasher.write_u32(u32::from(self.slot) << 16 | u32::from(self.phase.unwrap_or(0)));
+    }
 }
 
 impl SampleKey {

@@ -1,16 +1,29 @@
 //! Tables that hold each value once, and the ids that index them.
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::ops::Index;
 
+use bytemuck::NoUninit;
 use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexSet};
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, NoUninit)]
+        #[repr(transparent)]
         pub struct $name(pub u32);
+
+        /// A stack is hashed in one piece.
+        impl Hash for $name {
+            fn hash<H: Hasher>(&self, hasher: &mut H) {
+                hasher.write_u32(self.0);
+            }
+
+            fn hash_slice<H: Hasher>(ids: &[Self], hasher: &mut H) {
+                hasher.write(bytemuck::cast_slice(ids));
+            }
+        }
 
         impl From<usize> for $name {
             fn from(index: usize) -> Self {

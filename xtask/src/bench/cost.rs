@@ -22,6 +22,7 @@ struct Cost {
     maps: f64,
     whole: f64,
     start: f64,
+    distinct: f64,
 }
 
 /// The columns of what chain.c has printed since the last call, in microseconds.
@@ -65,6 +66,7 @@ fn measure(
         maps: used.maps,
         whole: 100.0 * count.whole / count.samples,
         start: used.start.map_or(f64::NAN, |start| 1e3 * start),
+        distinct: count.distinct.map_or(f64::NAN, |stacks| 100.0 * stacks / count.samples),
     })
 }
 
@@ -118,6 +120,8 @@ fn compare(
         println!("{}", line.replace("NaN", "  -"));
         totals.push((*profiler, median(taken), median(own), steady));
     }
+    let distinct = median(rows[0].1.iter().map(|cost| cost.distinct).collect());
+    println!("{distinct:.0}% of profd's samples have a stack that no earlier one had");
     let (_, taken, own, steady) = totals[0];
     for (peer, their_taken, their_own, _) in &totals[1..] {
         if *peer == Profiler::Timer {

@@ -36,6 +36,8 @@ pub struct Count {
     pub samples: f64,
     pub whole: f64,
     pub lost: f64,
+    /// Stacks that differ in a name or in their thread. A map in the kernel would have at least so many keys.
+    pub distinct: Option<f64>,
 }
 
 impl Count {
@@ -78,13 +80,18 @@ impl Profiler {
                 let words = format!("-q -F {hertz} -p {pid} -o profd.pb.gz {}", flags.join(" "));
                 let used = record(&bench.profd, &words)?;
                 let report = Command::new(&bench.profd)
-                    .args(["report", "--json"])
-                    .arg(bench.folder.join("profd.pb.gz"))
+                    .args(["report", "profd.pb.gz", "--json"])
+                    .current_dir(&bench.folder)
                     .read()?;
+                Command::new(&bench.profd)
+                    .args("report profd.pb.gz --by-thread --all-frames -o profd.folded".split(' '))
+                    .current_dir(&bench.folder)
+                    .read_quietly()?;
+                let distinct = Some(read("profd.folded")?.lines().count() as f64);
                 let report: Value = serde_json::from_str(&report)?;
                 let [whole, cut, broken, lost] = ["complete", "cut", "broken", "lost"]
                     .map(|kind| report["samples"][kind].as_f64().unwrap_or(f64::NAN));
-                Ok((used, Count { samples: whole + cut + broken, whole, lost }))
+                Ok((used, Count { samples: whole + cut + broken, whole, lost, distinct }))
             }
             Self::Perf | Self::BarePerf => {
                 let recording = record("perf".as_ref(), &format!("{perf} --call-graph dwarf"))?;

@@ -4,6 +4,7 @@ use std::io::Write as _;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use prost::Message as _;
 
@@ -29,7 +30,7 @@ fn id(index: impl Into<usize>) -> u64 {
 
 pub fn encode(profile: &Profile) -> Result<Vec<u8>> {
     let (mut message, mut strings) = begin(profile);
-    let mut over_time: IndexMap<_, Vec<_>> = IndexMap::new();
+    let mut over_time: IndexMap<_, Vec<_>, RandomState> = IndexMap::default();
     for (key, weight) in &profile.samples {
         // Time and memory have their own courses.
         for part in [
@@ -78,7 +79,7 @@ pub fn encode_plain(profile: &Profile) -> Vec<u8> {
 }
 
 pub fn pack(bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::new(4));
     gzip.write_all(bytes)?;
     Ok(gzip.finish()?)
 }
