@@ -31,6 +31,8 @@ pub struct Drain {
     for_anything: OwnedFd,
     decoder: Decoder,
     held_back: Vec<Event>,
+    /// How many events the last pass had.
+    usual_count: usize,
 }
 
 /// Ends a [`Drain::wait`] from another thread.
@@ -55,6 +57,7 @@ impl Drain {
             for_anything: epoll::create(CreateFlags::CLOEXEC)?,
             decoder: Decoder::default(),
             held_back: Vec::new(),
+            usual_count: 0,
         };
         for set in [&drain.for_records, &drain.for_anything] {
             watch(set, &ring)?;
@@ -96,6 +99,7 @@ impl Drain {
     /// All that has happened, merged with `others`, and up to when that is.
     pub fn read(&mut self, others: impl IntoIterator<Item = Event>) -> (Vec<Event>, Nanos) {
         let mut events = mem::take(&mut self.held_back);
+        events.reserve(self.usual_count + self.usual_count / 8);
         events.extend(others);
         let mut until = clock::now();
         for count in 1.. {
@@ -116,6 +120,7 @@ impl Drain {
             events.sort_by_cached_key(Event::time);
         }
         self.held_back = events.split_off(events.partition_point(|event| event.time() <= until));
+        self.usual_count = events.len();
         (events, until)
     }
 }

@@ -17,7 +17,7 @@ use object::{Object as _, ObjectSection as _, ObjectSymbol};
 
 pub use self::go::{GoFunction, GoTable};
 pub use self::mapped::{bound_resident_pages, survive_truncation};
-pub use self::residency::Residency;
+pub use self::residency::{Residency, unmap_own_code};
 pub use self::symbols::Symbols;
 use crate::arch::{self, Code, Entries, FrameIndex, Rule, RuleRange};
 

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt as _;
 
 use profd_common::PAGE_SIZE;
+use rustix::mm::{Advice, madvise};
 
 pub struct Residency {
     statm: File,
@@ -45,6 +46,19 @@ impl Residency {
             self.floor = self.file_pages().unwrap_or(0);
         }
     }
+}
+
+/// Most of the code that has run by the end of start-up never runs again.
+pub fn unmap_own_code() {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let (start, end) = (&raw const __executable_start, &raw const etext);
+    // SAFETY: the linker puts only read-only parts of the file there, so the same bytes come back.
+    let _ = unsafe {
+        madvise(start.cast_mut().cast(), end.addr() - start.addr(), Advice::LinuxDontNeed)
+    };
 }
 
 /// It is several times cheaper to read than the resident size.

@@ -118,8 +118,11 @@ impl Collector {
 
     /// Starts new tables with what is still in use, each time that they have doubled.
     fn bound_tables(&mut self) {
-        let most = (2 * self.kept_bytes).max(SMALL_TABLES).min(self.budget.stacks());
-        if shed::size_of_all(&self.tables, self.tallies.values()) > most {
+        let have_doubled =
+            shed::size_of_tables(&self.tables) > (2 * self.kept_bytes).max(SMALL_TABLES);
+        if have_doubled
+            || shed::size_of_all(&self.tables, self.tallies.values()) > self.budget.stacks()
+        {
             self.release_jobs(Nanos::MAX);
             self.pools.forget_stacks();
             let mut old = mem::take(&mut self.tables);
@@ -135,7 +138,7 @@ impl Collector {
             );
             self.names.move_locations(&importer);
             self.reader.move_locations(&importer);
-            self.kept_bytes = shed::size_of_all(&self.tables, self.tallies.values());
+            self.kept_bytes = shed::size_of_tables(&self.tables);
         }
         self.checked_stacks = self.tables.stacks.len();
     }

@@ -31,6 +31,7 @@ pub use self::targets::Target;
 use self::track::Tracker;
 use crate::capture::{Drain, Extras, KernelNames, Programs, TableMaps, Waker, Watches};
 use crate::clock::{self, Nanos, SECOND};
+use crate::elf::unmap_own_code;
 use crate::limits::Budget;
 use crate::process::{Ledger, Threads};
 use crate::profile::{Info, Labels, Profile};
@@ -132,6 +133,7 @@ pub struct Recording {
 impl Recording {
     pub fn start(target: Target, settings: &Settings, metrics: Metrics) -> Result<Self> {
         let mut programs = Programs::load(settings.extras, settings.frequency)?;
+        unmap_own_code();
         let drain = Drain::new(&mut programs)?;
         let maps = TableMaps::new(&mut programs)?;
         let watches = Watches::new(&mut programs)?;

@@ -16,8 +16,8 @@ const STACK_BYTES: usize = 200;
 const LOCATION_BYTES: usize = 200;
 const FUNCTION_BYTES: usize = 120;
 
-/// Roughly how much memory the tables take, and the tallies that refer to them.
-pub fn size_of_all<'a>(tables: &Profile, tallies: impl Iterator<Item = &'a Tally>) -> usize {
+/// Roughly how much memory the tables take.
+pub fn size_of_tables(tables: &Profile) -> usize {
     let stacks: usize =
         tables.stacks.iter().map(|(_, stack)| STACK_BYTES + size_of_val(&**stack)).sum();
     let functions: usize = tables
@@ -25,10 +25,12 @@ pub fn size_of_all<'a>(tables: &Profile, tallies: impl Iterator<Item = &'a Tally
         .iter()
         .map(|(_, found)| FUNCTION_BYTES + found.name.len() + found.file.len())
         .sum();
-    stacks
-        + functions
-        + tables.locations.len() * LOCATION_BYTES
-        + tallies.map(|tally| tally.samples.len() * ENTRY_BYTES).sum::<usize>()
+    stacks + functions + tables.locations.len() * LOCATION_BYTES
+}
+
+/// With the tallies that refer to them.
+pub fn size_of_all<'a>(tables: &Profile, tallies: impl Iterator<Item = &'a Tally>) -> usize {
+    size_of_tables(tables) + tallies.map(Tally::bytes).sum::<usize>()
 }
 
 /// Moves the tallies' stacks into new tables, the heaviest first. Past `room` bytes a stack keeps
@@ -40,7 +42,7 @@ pub fn move_stacks(
     room: usize,
 ) {
     let mut uses: HashMap<StackId, (u64, usize)> = HashMap::default();
-    for (key, weight) in tallies.iter().flat_map(|tally| &tally.samples) {
+    for (key, weight) in tallies.iter().flat_map(|tally| tally.samples()) {
         let (heft, entries) = uses.entry(key.stack).or_default();
         (*heft, *entries) =
             (heft.saturating_add(weight.cpu.max(weight.wait).max(weight.faulted)), *entries + 1);

@@ -23,8 +23,10 @@ fn max_entries(budget: Budget) -> usize {
 }
 
 pub struct Tally {
-    /// Their stacks are in the collector's tables.
-    pub samples: Samples,
+    /// A table for each slot, so that the one in use fits a CPU's cache. The stacks are in the
+    /// collector's tables.
+    slots: Vec<Samples>,
+    entries: usize,
     began: Nanos,
     slot: Nanos,
     most_entries: usize,
@@ -39,7 +41,8 @@ pub struct Tally {
 impl Tally {
     pub fn new(began: Nanos, earlier: (Info, Threads), budget: Budget) -> Self {
         Self {
-            samples: Samples::default(),
+            slots: Vec::new(),
+            entries: 0,
             began,
             slot: FINEST_SLOT,
             most_entries: max_entries(budget),
@@ -55,12 +58,26 @@ impl Tally {
         while time / self.slot >= MAX_SLOTS {
             self.coarsen();
         }
-        *self.samples.entry(SampleKey { slot: (time / self.slot) as u16, ..key }).or_default() +=
-            weight;
-        if self.samples.len() > self.most_entries && self.slot <= time {
+        let index = (time / self.slot) as usize;
+        self.slots.resize_with(self.slots.len().max(index + 1), Samples::default);
+        *self.slots[index].entry(key).or_insert_with(|| {
+            self.entries += 1;
+            Weight::default()
+        }) += weight;
+        if self.entries > self.most_entries && self.slot <= time {
             self.coarsen();
-            self.most_entries = max_entries(self.budget).max(2 * self.samples.len());
+            self.most_entries = max_entries(self.budget).max(2 * self.entries);
         }
+    }
+
+    pub fn samples(&self) -> impl Iterator<Item = (SampleKey, Weight)> {
+        self.slots.iter().zip(0..).flat_map(|(samples, slot)| {
+            samples.iter().map(move |(key, weight)| (SampleKey { slot, ..*key }, *weight))
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.entries * ENTRY_BYTES
     }
 
     /// A wait that stands for `times` waits.
@@ -87,19 +104,28 @@ impl Tally {
 
     fn coarsen(&mut self) {
         self.slot *= 2;
-        self.rekey(|key| SampleKey { slot: key.slot / 2, ..key });
+        let mut old = mem::take(&mut self.slots).into_iter();
+        while let Some(mut both) = old.next() {
+            add_all(&mut both, old.next().unwrap_or_default(), |key| key);
+            self.slots.push(both);
+        }
+        self.count_entries();
     }
 
     pub fn rekey(&mut self, mut change: impl FnMut(SampleKey) -> SampleKey) {
-        let old = mem::take(&mut self.samples);
-        self.samples.reserve(old.len());
-        for (key, weight) in old {
-            *self.samples.entry(change(key)).or_default() += weight;
+        for samples in &mut self.slots {
+            let old = mem::take(samples);
+            add_all(samples, old, &mut change);
         }
+        self.count_entries();
+    }
+
+    fn count_entries(&mut self) {
+        self.entries = self.slots.iter().map(Samples::len).sum();
     }
 
     fn sampled_threads(&self) -> HashSet<ThreadId> {
-        self.samples.keys().map(|key| key.thread).collect()
+        self.samples().map(|(key, _)| key.thread).collect()
     }
 
     /// The accounts since it began, of those that had not ended before.
@@ -142,17 +168,24 @@ impl Tally {
             threads.keys().enumerate().map(|(index, id)| (*id, ThreadId::from(index))).collect();
         let mut profile =
             Profile { info, threads: threads.into_values().collect(), ..Profile::default() };
-        profile.samples.reserve(self.samples.len());
+        profile.samples.reserve(self.entries);
         let mut importer = Importer::new(tables);
-        for (key, weight) in &self.samples {
+        for (key, weight) in self.samples() {
             let stack = importer.stack(&mut profile, key.stack);
-            profile.add_sample(SampleKey { stack, thread: ids[&key.thread], ..*key }, *weight);
+            profile.add_sample(SampleKey { stack, thread: ids[&key.thread], ..key }, weight);
         }
         if profile.info.has_waits {
             reconcile_waits(&mut profile);
         }
         profile
     }
+}
+
+fn add_all(into: &mut Samples, from: Samples, mut change: impl FnMut(SampleKey) -> SampleKey) {
+    for (key, weight) in from {
+        *into.entry(change(key)).or_default() += weight;
+    }
+    into.shrink_to_fit();
 }
 
 /// Makes each thread's waits add up to the kernel's account, which chance and losses can miss.

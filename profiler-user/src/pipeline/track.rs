@@ -312,7 +312,7 @@ impl Tracker {
         let (events, until) = self.drain.read(accounts);
         let has_room = self.backlog.bytes.load(Ordering::Relaxed) < self.max_backlog;
         let (mut updates, mut dropped, mut foreign, mut has_accounts) =
-            (Vec::new(), 0, false, false);
+            (Vec::with_capacity(events.len() + 1), 0, false, false);
 
         let mut live = self.shared.lock();
         let Live { ledger, metrics, .. } = &mut *live;
@@ -352,7 +352,8 @@ impl Tracker {
                 }
                 Event::MappingsLost { .. } => Some(Update::MappingsLost),
             };
-            updates.extend(ledger.take_changes().map(Update::Process).chain(update));
+            updates.extend(ledger.take_changes().map(Update::Process));
+            updates.extend(update);
         }
         if has_accounts && self.search.is_none() && !ledger.has_live_threads() {
             self.targets_ended.notify_one();
@@ -371,6 +372,8 @@ impl Tracker {
             self.last_stir = until;
         }
         updates.push(Update::Time(until));
+        // The backlog counts only what is used.
+        updates.shrink_to_fit();
         self.send(updates);
         foreign && !maps_own_code
     }

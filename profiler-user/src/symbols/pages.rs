@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rustix::mm::{Advice, madvise};
 
-use crate::elf::Residency;
+use crate::elf::{Residency, unmap_own_code};
 
 const STEPS_PER_CHECK: u32 = 16 * 1024;
 
@@ -25,6 +25,7 @@ struct Pages {
 
 /// Only for a process that has one thread. Without it, the others do nothing.
 pub fn begin() {
+    unmap_own_code();
     let pages = |(maps, residency)| Pages { residency, own: read_only_files(&maps), maps };
     PAGES.set(File::open("/proc/self/maps").ok().zip(Residency::new(12)).map(pages));
 }

@@ -14,7 +14,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
 
 use crate::arch::TrappedCall;
 
-const ALLOWED: [libc::c_long; 24] = [
+const ALLOWED: [libc::c_long; 25] = [
     libc::SYS_brk,
     libc::SYS_mmap,
     libc::SYS_mremap,
@@ -33,6 +33,7 @@ const ALLOWED: [libc::c_long; 24] = [
     libc::SYS_write,
     libc::SYS_futex,
     libc::SYS_getrandom,
+    libc::SYS_getrusage,
     libc::SYS_clock_gettime,
     libc::SYS_restart_syscall,
     libc::SYS_rt_sigaction,
