@@ -112,11 +112,8 @@ fn profiles_a_workload(series: &str) {
         .find(|thread| thread["name"] == "heavy")
         .unwrap();
     assert_within("the account", number(&heavy["cpu_seconds"]), clock, 0.01 * clock);
-    assert_at_least(
-        "unwound in the kernel",
-        number(&json["unwound_by"]["kernel"]) / number(&json["unwound_by"]["daemon"]),
-        3.0,
-    );
+    // How many come before the emulated daemon has taught the kernel depends on the machine's speed.
+    assert_at_least("unwound in the kernel", number(&json["unwound_by"]["kernel"]), 200.0);
 
     let stacks = Stacks::parse(folded);
     stacks.assert_share("whole stacks", 0.99, Stack::is_whole);

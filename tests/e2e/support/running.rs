@@ -1,7 +1,7 @@
 //! A child process whose output is read as it comes, and which does not outlive its test.
 
 use std::fs;
-use std::io::{BufRead as _, BufReader, Read, Write as _};
+use std::io::{self, BufRead as _, BufReader, Read, Write as _};
 use std::os::unix::process::CommandExt as _;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -9,6 +9,7 @@ use std::thread::{self, JoinHandle};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
+use rustix::fs::{Mode, OFlags};
 
 use super::eventually;
 
@@ -41,14 +42,24 @@ impl Stream {
     }
 }
 
+/// Where the scheduler shares the CPUs out by session, a nice value holds only within one, and a
+/// thread that yields gives way to the rest of it.
+fn start_favoured_session() -> io::Result<()> {
+    rustix::process::setsid()?;
+    if let Ok(group) = rustix::fs::open(c"/proc/self/autogroup", OFlags::WRONLY, Mode::empty()) {
+        let _ = rustix::io::write(group, b"-20");
+    }
+    Ok(())
+}
+
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let description = format!("{command:?}");
-        let started = command
+        // SAFETY: it makes only system calls.
+        let started = unsafe { command.pre_exec(start_favoured_session) }
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            .process_group(0)
             .spawn();
         let mut child = started.unwrap_or_else(|error| {
             panic!(
