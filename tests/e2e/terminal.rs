@@ -37,6 +37,13 @@ impl<'a> Terminal<'a> {
         })
     }
 
+    /// After a change of size, tmux can leave lines of the full screen on the usual one.
+    #[track_caller]
+    fn has_been_given_back(&self) {
+        self.shows(&["wrote a.pb.gz", "restored with 0"], &[]);
+        assert_eq!(self.tmux("display -p #{alternate_on}#{cursor_flag}"), "01\n");
+    }
+
     fn press(&self, keys: &str) -> &Self {
         self.tmux(&format!("send-keys {keys}"));
         self
@@ -91,7 +98,7 @@ fn each_key_does_what_the_help_says() {
     run(&mut lab.shell(&format!(
         "kill -STOP {profd}; kill -WINCH {profd}; tmux -S socket send-keys q; sleep 0.1; kill -CONT {profd}"
     )));
-    terminal.shows(&["wrote a.pb.gz", "restored with 0"], &["HISTORY"]);
+    terminal.has_been_given_back();
 
     let outcome = Outcome::new(&lab, "a.pb.gz".to_owned(), lab.profd("--version"));
     assert!(outcome.report("--view phases").contains("warm"));
@@ -109,7 +116,7 @@ fn without_colour_and_ended_from_outside() {
     terminal.shows(&["heavy_work"], &[]);
     assert!(!terminal.tmux("capture-pane -pe").contains("38;5;"));
     drop(workload);
-    terminal.shows(&["wrote a.pb.gz", "restored with 0"], &["HISTORY"]);
+    terminal.has_been_given_back();
 }
 
 #[test]

@@ -20,6 +20,8 @@ while echo; do {
   /usr/bin/python3 -c "exec('def f$count(): sum(range(1000000))\nf$count()')"
 } < /dev/null > /dev/null; done"#;
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(5);
+/// A series that is gone, and has not risen for so long, has ended. A reused pid starts a new one.
+const ENDED_AFTER: Duration = Duration::from_secs(280);
 const MEASURES: [&str; 3] = ["resident MiB", "descriptors", "MiB of maps"];
 /// By how much the highest of each may rise from one half of the settled time to the other.
 const TOLERANCE: f64 = 1.1;
@@ -74,10 +76,7 @@ pub fn run(minutes: u32) -> Result<()> {
         thread::sleep(SCRAPE_INTERVAL);
         page =
             Command::new("curl").args(["-fsS", "--noproxy", "*", "--max-time", "5", url]).read()?;
-        for (series, value) in samples(&page).filter(|(series, _)| series.contains("_total")) {
-            let before = counters.insert(series.to_owned(), value).unwrap_or(0.0);
-            ensure!(before <= value, "{series} fell from {before} to {value}");
-        }
+        check_counters(&page, &mut counters)?;
         let resident = usage::with_children(pid)
             .into_iter()
             .filter_map(|pid| usage::resident_mib(pid, "VmRSS:"))
@@ -105,6 +104,23 @@ fn samples(page: &str) -> impl Iterator<Item = (&str, f64)> {
     lines
         .filter_map(|line| line.rsplit_once(' '))
         .filter_map(|(series, value)| Some((series, value.parse().ok()?)))
+}
+
+/// `counters` has each one's value, and when that last rose.
+fn check_counters(page: &str, counters: &mut HashMap<String, (f64, Instant)>) -> Result<()> {
+    let shown: HashMap<_, _> =
+        samples(page).filter(|(series, _)| series.contains("_total")).collect();
+    counters.retain(|series, (_, rose)| {
+        shown.contains_key(series.as_str()) || rose.elapsed() < ENDED_AFTER
+    });
+    for (series, value) in shown {
+        let known = counters.entry(series.to_owned()).or_insert((value, Instant::now()));
+        ensure!(known.0 <= value, "{series} fell from {} to {value}", known.0);
+        if value > known.0 {
+            *known = (value, Instant::now());
+        }
+    }
+    Ok(())
 }
 
 fn judge(page: &str, history: &[[f64; 3]]) -> Result<()> {

@@ -26,6 +26,8 @@ struct Entry<const N: usize> {
     heat: u64,
     is_shown: bool,
     last_added: Nanos,
+    /// The next scrape misses it, so that a reused pid is seen to start a new series.
+    is_over: bool,
 }
 
 fn add<const N: usize>(total: &mut [u64; N], amounts: [u64; N]) {
@@ -45,12 +47,18 @@ impl<K: Hash + Eq, const N: usize> Series<K, N> {
                 return add(&mut self.other, amounts);
             }
         }
-        let new =
-            Entry { credited: [0; N], pending: [0; N], heat: 0, is_shown: false, last_added: now };
+        let new = Entry {
+            credited: [0; N],
+            pending: [0; N],
+            heat: 0,
+            is_shown: false,
+            last_added: now,
+            is_over: false,
+        };
         let entry = self.entries.entry(key).or_insert(new);
         add(&mut entry.pending, amounts);
         entry.heat += amounts.iter().sum::<u64>();
-        entry.last_added = now;
+        (entry.last_added, entry.is_over) = (now, false);
     }
 
     /// Of those that were never shown: one that came back would start again from zero.
@@ -76,12 +84,16 @@ impl<K: Hash + Eq, const N: usize> Series<K, N> {
 
     /// Ages every key. Call it at regular times.
     pub fn tidy(&mut self, now: Nanos) {
-        self.entries.values_mut().for_each(|entry| entry.heat -= entry.heat / 8);
-        self.remove(|entry| now > entry.last_added + LINGER);
+        for entry in self.entries.values_mut() {
+            entry.heat -= entry.heat / 8;
+            entry.is_over = now > entry.last_added + LINGER;
+        }
+        self.remove(|entry| entry.is_over && !entry.is_shown);
     }
 
     /// The series to show, with `None` for `other` once that has any time.
     pub fn collect(&mut self) -> Vec<(Option<&K>, [u64; N])> {
+        self.remove(|entry| entry.is_over);
         let mut entries: Vec<_> = self.entries.iter_mut().collect();
         // A series keeps its place until another is twice as busy, so that graphs have few gaps.
         entries.sort_by_key(|(_, entry)| {
@@ -129,6 +141,16 @@ mod tests {
         assert_eq!(values[0], (Some(10_000), 1000));
         assert!(values.len() <= 6);
         assert_eq!(values.iter().map(|(_, value)| value).sum::<u64>(), 11_000);
+    }
+
+    #[test]
+    fn a_key_that_comes_back_between_two_scrapes_does_not_fall() {
+        let mut series = Series::new(5);
+        series.add(1, [7], 0);
+        assert_eq!(values(&mut series), [(Some(1), 7)]);
+        series.tidy(LINGER + 1);
+        series.add(1, [2], LINGER + 2);
+        assert_eq!(values(&mut series), [(Some(1), 9)]);
     }
 
     #[test]
