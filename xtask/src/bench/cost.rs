@@ -86,8 +86,9 @@ fn compare(
         for (profiler, costs) in &mut rows {
             match measure(bench, &workload, *profiler, hertz, seconds) {
                 Ok(cost) => costs.push(cost),
-                Err(error) if *profiler == Profiler::Samply => {
-                    eprintln!("xtask: samply is left out: {error:#}");
+                // samply needs hardware counters, and py-spy ends if it cannot unwind its first stack.
+                Err(error) if matches!(profiler, Profiler::Samply | Profiler::PySpy) => {
+                    eprintln!("xtask: a round of {} is left out: {error:#}", profiler.name());
                 }
                 Err(error) => return Err(error),
             }
