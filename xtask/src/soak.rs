@@ -71,12 +71,13 @@ pub fn run(minutes: u32) -> Result<()> {
     let (url, pid) = (armed.rsplit(' ').next().unwrap_or_default(), daemon.0.id());
 
     let (began, mut counters, mut history) = (Instant::now(), HashMap::new(), Vec::new());
-    let mut page = String::new();
+    let account = || usage::lifetime_cpu_seconds(&churn.pid()).context("the churn has ended");
+    let (mut page, mut exported, before) = (String::new(), 0.0, account()?);
     while began.elapsed() < Duration::from_mins(minutes.into()) {
         thread::sleep(SCRAPE_INTERVAL);
         page =
             Command::new("curl").args(["-fsS", "--noproxy", "*", "--max-time", "5", url]).read()?;
-        check_counters(&page, &mut counters)?;
+        exported += check_counters(&page, &mut counters)?;
         let resident = usage::with_children(pid)
             .into_iter()
             .filter_map(|pid| usage::resident_mib(pid, "VmRSS:"))
@@ -96,7 +97,7 @@ pub fn run(minutes: u32) -> Result<()> {
         "{} scrapes were answered, no counter fell, and {stored} recordings are stored",
         history.len()
     );
-    judge(&page, &history)
+    judge(&page, exported, account()? - before, &history)
 }
 
 fn samples(page: &str) -> impl Iterator<Item = (&str, f64)> {
@@ -106,24 +107,29 @@ fn samples(page: &str) -> impl Iterator<Item = (&str, f64)> {
         .filter_map(|(series, value)| Some((series, value.parse().ok()?)))
 }
 
-/// `counters` has each one's value, and when that last rose.
-fn check_counters(page: &str, counters: &mut HashMap<String, (f64, Instant)>) -> Result<()> {
+/// `counters` has each one's value, and when that last rose. Returns the rise in the processes' CPU
+/// time, which no one page holds, since series end.
+fn check_counters(page: &str, counters: &mut HashMap<String, (f64, Instant)>) -> Result<f64> {
     let shown: HashMap<_, _> =
         samples(page).filter(|(series, _)| series.contains("_total")).collect();
     counters.retain(|series, (_, rose)| {
         shown.contains_key(series.as_str()) || rose.elapsed() < ENDED_AFTER
     });
+    let mut rise = 0.0;
     for (series, value) in shown {
-        let known = counters.entry(series.to_owned()).or_insert((value, Instant::now()));
+        let known = counters.entry(series.to_owned()).or_insert((0.0, Instant::now()));
         ensure!(known.0 <= value, "{series} fell from {} to {value}", known.0);
+        if series.starts_with("profd_process_cpu_seconds_total") {
+            rise += value - known.0;
+        }
         if value > known.0 {
             *known = (value, Instant::now());
         }
     }
-    Ok(())
+    Ok(rise)
 }
 
-fn judge(page: &str, history: &[[f64; 3]]) -> Result<()> {
+fn judge(page: &str, exported: f64, account: f64, history: &[[f64; 3]]) -> Result<()> {
     let sum = |name| {
         samples(page)
             .filter(|(series, _)| series.starts_with(name))
@@ -131,9 +137,10 @@ fn judge(page: &str, history: &[[f64; 3]]) -> Result<()> {
             .sum::<f64>()
     };
     let sampled = (sum("profd_samples_total") + sum("profd_samples_lost_total")) / 997.0;
-    let account = sum("profd_process_cpu_seconds_total");
-    println!("sampled and lost: {sampled:.1} s; the kernel's account: {account:.1} s");
-    let mut holds = (sampled / account - 1.0).abs() <= 0.03;
+    println!(
+        "sampled and lost: {sampled:.1} s; exported by process: {exported:.1} s; the kernel's account: {account:.1} s"
+    );
+    let mut holds = [sampled, exported].iter().all(|time| (time / account - 1.0).abs() <= 0.03);
 
     let settled = &history[history.len() / 4..];
     let (earlier, later) = settled.split_at(settled.len() / 2);
@@ -143,6 +150,6 @@ fn judge(page: &str, history: &[[f64; 3]]) -> Result<()> {
         println!("{name}, after the first quarter: at most {earlier:.1}, then {later:.1}");
         holds &= later <= TOLERANCE * earlier;
     }
-    ensure!(holds, "the samples are over 3% off the account, or something has grown by over 10%");
+    ensure!(holds, "a total is over 3% off the account, or something has grown by over 10%");
     Ok(())
 }

@@ -37,6 +37,14 @@ pub fn cpu_seconds(pid: u32) -> f64 {
     accounts.filter_map(|account| field(&account, "")).sum::<f64>() / 1e9
 }
 
+/// With that of every child that it has waited for.
+pub fn lifetime_cpu_seconds(pid: &str) -> Option<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(4);
+    Some(times.map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<f64>>()? / TICKS_PER_SECOND)
+}
+
 pub fn descriptors(pid: u32) -> usize {
     with_children(pid)
         .iter()
