@@ -143,11 +143,12 @@ fn assert_idle_worker_spins(outcome: &Outcome<'_>) {
     assert_at_least("the worker's spinning", spin, 0.6);
     let finding = outcome.finding("spin").unwrap_or_else(|| panic!("{}", outcome.report("")));
     assert!(finding.contains("OPENBLAS_THREAD_TIMEOUT"), "{finding}");
-    outcome.stacks_with(&format!("--activity spin --thread {}", worker["tid"])).assert_share(
-        "charged to no caller",
-        0.9,
-        |stack| !stack.has("_start"),
-    );
+    // Inside a product the worker also spins, for as long as other load keeps its partner off the CPU.
+    // That is the caller's time.
+    outcome
+        .stacks_with(&format!("--activity spin --thread {}", worker["tid"]))
+        .only(|stack| !stack.has("inner_thread"))
+        .assert_share("charged to no caller", 0.9, |stack| !stack.has("_start"));
 }
 
 #[test]
