@@ -185,8 +185,9 @@ fn the_hottest_functions_agree_with_py_spy() {
         lab.start(&format!("{DEBIANS} -B {} mixed 60", Lab::workload("modes.py").display()));
     python.release();
     let attached = lab.attach(python.pid(), "-F 997 --no-listen");
+    // Both sides are samples, and py-spy takes those that it is late for in one burst.
     let words = format!(
-        "record --pid {} --duration 6 --rate 797 --nolineno --format raw -o spy.txt",
+        "record --pid {} --duration 20 --rate 499 --nonblocking --nolineno --format raw -o spy.txt",
         python.pid()
     );
     run(&mut lab.command(tool("py-spy/bin/py-spy"), &words));
