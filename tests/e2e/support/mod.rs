@@ -49,7 +49,7 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 /// Each check prints its figure, so that `--nocapture` shows the margins.
 #[track_caller]
 pub fn assert_within(what: &str, measured: f64, truth: f64, tolerance: f64) {
-    println!("{what}: {measured:.4} against {truth:.4}");
+    println!("{what}: {measured:.4} against {truth:.4} ± {tolerance:.4}");
     assert!(
         (measured - truth).abs() <= tolerance,
         "{what}: {measured} is not within {tolerance} of {truth}"
@@ -65,7 +65,7 @@ pub fn assert_sampled(what: &str, measured: f64, truth: f64, tolerance: f64) {
 
 #[track_caller]
 pub fn assert_at_least(what: &str, measured: f64, least: f64) {
-    println!("{what}: {measured:.4}");
+    println!("{what}: {measured:.4}, at least {least:.4}");
     assert!(measured >= least, "{what}: {measured} is under {least}");
 }
 
