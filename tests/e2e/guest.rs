@@ -47,9 +47,19 @@ pub fn boot_with(lab: &Lab, series: &str, init: &str) -> String {
         .args(["-append", "console=ttyS0 quiet panic=-1", "-kernel"])
         .arg(tool(&format!("linux-{series}/vmlinuz")));
     command.arg("-L").arg(qemu.join("share/qemu")).arg("-L").arg(qemu.join("share/seabios"));
-    run(command.env("QEMU_MODULE_DIR", qemu.join("lib/x86_64-linux-gnu/qemu")));
-    let output = lab.read("output").replace('\r', "");
-    assert!(output.contains(&format!("Linux {series}.")), "{output}\n{}", lab.read("console"));
+    command.env("QEMU_MODULE_DIR", qemu.join("lib/x86_64-linux-gnu/qemu"));
+    run(&mut command);
+    // Before 8.1, QEMU can go on running a breakpoint that the kernel set for a moment to patch its
+    // own code. Setting a cgroup's quota over and over shows it in seconds, with no profiler.
+    if lab.read("console").contains("int3: 0000 [#1]") {
+        println!("the emulator broke the kernel, so it boots again:\n{}", lab.read("console"));
+        run(&mut command);
+    }
+    let (output, console) = (lab.read("output").replace('\r', ""), lab.read("console"));
+    assert!(
+        output.contains(&format!("Linux {series}.")) && !console.contains("Kernel panic"),
+        "{output}\n{console}"
+    );
     output
 }
 
