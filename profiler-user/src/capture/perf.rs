@@ -84,7 +84,11 @@ impl Timers {
 
     /// Starts them together, so that the samples of one tick show one moment on every CPU.
     pub fn start(&self) -> Result<()> {
-        for (timer, _) in &self.events {
+        // This CPU's comes last, because reaching another can take tens of microseconds.
+        let own = rustix::thread::sched_getcpu();
+        let mut timers: Vec<_> = self.cpus.iter().zip(&self.events).collect();
+        timers.sort_by_key(|(cpu, _)| **cpu as usize == own);
+        for (_, (timer, _)) in timers {
             // SAFETY: it is an open descriptor, and the call takes no pointer.
             check(unsafe { ioctls::ENABLE(timer.as_raw_fd(), 0) })
                 .context("cannot start the sampling timer")?;
