@@ -41,14 +41,21 @@ extern "C" fn list_processes(context: &Context) -> u32 {
     if let Some(task) = context.task()
         && task.is_leader()
     {
-        let level = Task::current().level();
+        let (level, parent, start_time) =
+            (Task::current().level(), task.parent(), task.start_time());
+        // An exec changes the name before the id, so they are read in the other order.
+        let has_parents_program = task.exec_id() == parent.exec_id();
+        let name = task.name();
+        let is_copy =
+            has_parents_program && u128::from_ne_bytes(name) == u128::from_ne_bytes(parent.name());
         context.write(&ProcessRecord {
             tgid: task.tgid(),
-            parent_tgid: task.parent().tgid(),
+            parent_tgid: parent.tgid(),
             pid: task.tid_at(level),
             level,
-            start_time: task.start_time(),
-            name: task.name(),
+            start_time,
+            age_as_copy: if is_copy { sys::now().saturating_sub(start_time) } else { 0 },
+            name,
         });
     }
     0

@@ -60,3 +60,22 @@ until grep -qs 'profd: sampling' log; do sleep 0.05; done
         }
     }
 }
+
+#[test]
+fn an_inherited_name_counts_for_a_forked_worker_but_not_on_the_way_to_an_exec() {
+    let lab = Lab::new();
+    // Each inner sleep brings a search forward, to when its subshell still has the parent's name.
+    let finished = lab.in_namespace(
+        r#"cp /bin/sh parent
+"$PROFD" --name '^parent$' --no-children --no-listen -o name.pb.gz 2> log & profd=$!
+until grep -qs 'profd: sampling' log; do sleep 0.05; done
+./parent -c 'for round in 1 2 3; do sleep 0.2; (sleep 0.04; exec sleep 0.1); done
+(sleep 2; :) & echo shell $$; echo worker $!; wait'
+kill $profd; wait $profd"#,
+    );
+    let outcome = Outcome::new(&lab, "name.pb.gz".to_owned(), finished);
+    let mut pids: Vec<_> = outcome.threads().iter().map(|thread| number(&thread["pid"])).collect();
+    pids.sort_by(f64::total_cmp);
+    let named = ["shell", "worker"].map(|name| outcome.profd.value(name));
+    assert_eq!(pids, named, "{}", outcome.report(""));
+}

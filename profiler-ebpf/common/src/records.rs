@@ -176,6 +176,8 @@ pub struct ProcessRecord {
     /// How deeply the daemon's PID namespace is nested.
     pub level: u32,
     pub start_time: u64,
+    /// Its age if it still has its parent's program and name, and otherwise 0.
+    pub age_as_copy: u64,
     pub name: [u8; 16],
 }
 

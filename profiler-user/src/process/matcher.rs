@@ -9,10 +9,13 @@ use profd_common::records::ProcessRecord;
 use regex::Regex;
 
 use super::cgroup;
+use crate::clock::{MILLISECOND, Nanos};
 use crate::text::until_nul;
 
 /// The kernel keeps this much of a name.
 const NAME_BYTES: usize = 15;
+/// Every program starts as a copy of its parent, name and all. An older copy is a forked worker.
+const TIME_TO_EXEC: Nanos = 250 * MILLISECOND;
 const UNIT_KINDS: [&str; 6] = ["service", "scope", "slice", "socket", "mount", "swap"];
 
 #[derive(Clone)]
@@ -75,7 +78,9 @@ impl Matcher {
         move |found| match self {
             Self::All => true,
             Self::Name(pattern) => {
-                found.pid != process::id() && matches_name(pattern, until_nul(&found.name))
+                found.pid != process::id()
+                    && !(1..TIME_TO_EXEC).contains(&found.age_as_copy)
+                    && matches_name(pattern, until_nul(&found.name))
             }
             Self::Cgroups(_) | Self::Units { .. } => members.contains(&found.pid),
         }
