@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use nix::sys::signal::Signal;
+
 use crate::julia::julia_line;
 use crate::support::{Lab, Outcome, PROFD, assert_sampled, assert_within, number, run};
 
@@ -98,6 +100,32 @@ fn a_mark_is_taken_from_the_owner_and_refused_from_others() {
     let halves = ["--to 0.4", "--from 0.4"].map(|part| outcome.stacks_with(part).count());
     assert!(halves[0] > 100.0 && halves[1] > 100.0);
     assert_within("both parts", halves[0] + halves[1], all, 0.0);
+}
+
+#[test]
+fn a_mark_that_is_a_commands_first_act_is_kept() {
+    let lab = Lab::new();
+    // It races with the first drain, most of all on one CPU.
+    let cpu = rustix::thread::sched_getcpu();
+    for _ in 0..20 {
+        let script = format!("taskset -c {cpu} $PROFD --no-listen -o a.pb.gz -- $PROFD mark first");
+        run(&mut lab.shell(&script));
+        lab.profd("report a.pb.gz --phase first").success();
+    }
+}
+
+#[test]
+fn a_mark_that_gets_no_answer_says_so() {
+    let lab = Lab::new();
+    lab.compile("shapes.c", "shapes", "");
+    let workload = lab.start("./shapes plain 60");
+    let attached = lab.attach(workload.pid(), "--no-listen");
+    attached.profd.signal(Signal::SIGSTOP);
+    let mark = lab.profd(&format!("mark late --pid {}", workload.pid()));
+    attached.profd.signal(Signal::SIGCONT);
+    let warning = mark.success().stderr;
+    assert!(warning.contains("may miss this mark"), "{warning}");
+    attached.interrupt();
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! is asking, so it needs no file and no token.
 
 use std::ffi::OsStr;
+use std::iter::successors;
 use std::os::unix::ffi::OsStrExt as _;
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,14 +66,14 @@ async fn answer(mut stream: UnixStream, recording: &Recording) -> io::Result<()>
 
 fn apply(mark: &Mark, asker: u32, uid: u32, recording: &Recording) -> Answer {
     let status = |pid: u32| Process::new(pid as i32).and_then(|found| found.status()).ok();
-    // The asker may be too new to be known, or left out by --no-children.
-    let ancestors = std::iter::successors(Some(asker), |pid| Some(status(*pid)?.ppid as u32));
-    let candidates: Vec<_> = mark.pid.map_or_else(|| ancestors.take(64).collect(), |pid| vec![pid]);
+    // The process may be too new to be known, or left out by --no-children.
+    let parent = |pid: &u32| Some(status(*pid)?.ppid as u32);
+    let candidates: Vec<_> = successors(mark.pid.or(Some(asker)), parent).take(64).collect();
     let owner = mark.pid.and_then(status).map(|status| status.ruid);
 
     let mut live = recording.shared.lock();
-    let is_recorded =
-        |pid: &u32| live.ledger.process(*pid).is_some() || mark.pid == Some(process::id());
+    // profd stands for the command that it started, which can ask before the first drain.
+    let is_recorded = |pid: &u32| live.ledger.process(*pid).is_some() || *pid == process::id();
     if !candidates.iter().any(is_recorded) {
         return Ok(());
     }
@@ -96,9 +97,13 @@ pub async fn send(mark: &Mark) -> Vec<String> {
     names.dedup();
     let mut refusals = Vec::new();
     for name in names {
-        // A recording that does not answer has just ended.
-        if let Ok(Ok(Err(refusal))) = tokio::time::timeout(TIMEOUT, ask(name, mark)).await {
-            refusals.push(clean(refusal).to_string());
+        match tokio::time::timeout(TIMEOUT, ask(name, mark)).await {
+            Ok(Ok(Err(refusal))) => refusals.push(clean(refusal).to_string()),
+            // A recording that hangs up has just ended, or takes marks from root alone.
+            Ok(Ok(Ok(())) | Err(_)) => {}
+            Err(_) => tracing::warn!(
+                "a recording did not answer in {TIMEOUT:?} and may miss this mark: see whether its profd is stopped"
+            ),
         }
     }
     refusals
