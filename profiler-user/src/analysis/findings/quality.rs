@@ -11,11 +11,9 @@ const ENOUGH_SAMPLES: u64 = 100;
 
 pub fn few_samples(profile: &Profile) -> Option<Finding> {
     let (all, info, cpu) = (profile.total(|_| true), &profile.info, profile.usage().cpu());
-    let expected = share(cpu, SECOND) * f64::from(info.frequency);
+    let in_samples = |time| share(time, SECOND) * f64::from(info.frequency);
     let explained = share(all.cpu, cpu);
-    let (message, advice) = if expected >= 4.0 * ENOUGH_SAMPLES as f64
-        && !(0.8..1.25).contains(&explained)
-    {
+    let (message, advice) = if disagree(in_samples(all.cpu), in_samples(cpu)) {
         let advice = if info.lost_samples() > all.count / 20 {
             "profd fell behind and lost samples: lower --frequency."
         } else if explained > 1.0 {
@@ -44,6 +42,15 @@ pub fn few_samples(profile: &Profile) -> Option<Finding> {
         return None;
     };
     Some(Finding { id: "few_samples", message, advice: advice.to_owned() })
+}
+
+/// Whether the samples are far from the kernel's account, and further than chance takes them.
+fn disagree(taken: f64, expected: f64) -> bool {
+    // Other tools' files have no account.
+    expected > 0.0
+        && taken.max(expected) >= ENOUGH_SAMPLES as f64
+        && !(0.8..1.25).contains(&(taken / expected))
+        && (taken - expected).abs() >= 4.0 * expected.sqrt()
 }
 
 pub fn incomplete_stacks(profile: &Profile) -> Option<Finding> {
@@ -102,4 +109,19 @@ pub fn missing_symbols(profile: &Profile) -> Option<Finding> {
         }
         .to_owned(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::disagree;
+
+    #[test]
+    fn a_gap_counts_in_a_short_run_too_unless_chance_explains_it() {
+        for (taken, expected) in [(760.0, 364.0), (35.0, 354.0), (300.0, 20.0), (790.0, 1000.0)] {
+            assert!(disagree(taken, expected), "{taken} of {expected}");
+        }
+        for (taken, expected) in [(75.0, 100.0), (30.0, 2.0), (9000.0, 10_000.0), (500.0, 0.0)] {
+            assert!(!disagree(taken, expected), "{taken} of {expected}");
+        }
+    }
 }
