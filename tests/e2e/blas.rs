@@ -34,9 +34,10 @@ fn has_caller(stack: &Stack) -> bool {
 }
 
 fn assert_reaches_caller(library: &str) {
-    for (threads, words) in [(1, "1 600"), (2, "2.5 600")] {
+    for threads in [1, 2] {
         let lab = Lab::new();
-        let (outcome, _) = products(&lab, library, threads, words);
+        // Long beside the time that a large library's rules take to reach the kernel.
+        let (outcome, _) = products(&lab, library, threads, "2.5 600");
         let blas = outcome.stacks_with("--activity blas");
         blas.assert_share(&format!("{library} on {threads}"), 0.995, has_caller);
         let by_workers = blas.share(|stack| stack.has("[pool worker]"));

@@ -1,6 +1,6 @@
 //! Each finding appears where its fault is, and a healthy program has none.
 
-use crate::support::{Lab, Outcome, assert_at_least, number};
+use crate::support::{Lab, Outcome, assert_at_least, number, undisturbed};
 
 fn team<'a>(lab: &'a Lab, line: &str) -> Outcome<'a> {
     lab.compile("team.c", "team", "");
@@ -18,7 +18,7 @@ fn assert_finding(outcome: &Outcome<'_>, id: &str, words: &str) {
 #[test]
 fn a_healthy_program_has_none() {
     let lab = Lab::new();
-    let outcome = team(&lab, "./team 1 1 compute");
+    let outcome = undisturbed(|| team(&lab, "./team 1 1 compute"));
     assert_eq!(outcome.json["findings"], serde_json::json!([]));
 }
 
@@ -44,7 +44,8 @@ fn more_threads_than_cpus() {
 #[test]
 fn threads_that_take_turns() {
     let lab = Lab::new();
-    assert_finding(&team(&lab, "./team 2 2 turns"), "serial", "lock");
+    // While the hypervisor holds the CPU, nobody seems to have the turn.
+    assert_finding(&undisturbed(|| team(&lab, "./team 2 2 turns")), "serial", "lock");
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn a_target_with_libllvm_fits_a_small_limit() {
 fn a_task_in_step_with_the_timer_gets_its_share_or_a_finding() {
     let lab = Lab::new();
     lab.compile("many.c", "many", "");
-    let (outcome, truth) = lab.profile(lab.start("./many 997 periodic 3"));
+    let (outcome, truth) = lab.profile(lab.start("./many 997 periodic 0.7"));
     let explained = number(&outcome.json["sampled_cpu_seconds"]) / truth.value("cpu");
     println!("the samples explain {explained:.2}");
     assert!(

@@ -39,10 +39,10 @@ static inline __attribute__((always_inline)) void descend(long path) {
 
 FRAME static void hot_path(void) { burn(0.5); }
 
-// Works for a third of each period.
+// Works for a third of each period, until it has had its CPU time.
 FRAME static void periodic(long hertz) {
   long period = 1000000000 / hertz, next = (long)(seconds_on(CLOCK_MONOTONIC) * 1e9);
-  for (long i = 0; i < (long)(seconds * (double)hertz); i++) {
+  for (double end = thread_seconds() + seconds; thread_seconds() < end;) {
     next += period;
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){next / 1000000000, next % 1000000000}, NULL);
     while (seconds_on(CLOCK_MONOTONIC) * 1e9 < (double)(next + period / 3)) {}

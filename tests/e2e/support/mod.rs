@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 pub use lab::{Attached, Lab, PROFD};
-pub use noise::less_what_was_stolen;
+pub use noise::{less_what_was_stolen, undisturbed};
 pub use outcome::{Outcome, Stack, Stacks, number};
 pub use prometheus::Prometheus;
 pub use running::{Finished, Running};
@@ -59,8 +59,9 @@ pub fn assert_within(what: &str, measured: f64, truth: f64, tolerance: f64) {
 /// The same, for times and shares of time that one side has from samples.
 #[track_caller]
 pub fn assert_sampled(what: &str, measured: f64, truth: f64, tolerance: f64) {
-    // It comes in bursts, on one CPU at a time.
-    assert_within(what, measured, truth, tolerance + 3.0 * noise::stolen_share() * truth);
+    // It comes in bursts, on one CPU at a time. Without the cap, any figure would pass on a bad day.
+    let allowance = (3.0 * noise::stolen_share()).min(0.75);
+    assert_within(what, measured, truth, tolerance + allowance * truth);
 }
 
 #[track_caller]

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fs;
+use std::time::Instant;
 
 thread_local! {
     static AT_START: Cell<[f64; 2]> = const { Cell::new([0.0; 2]) };
@@ -23,6 +24,19 @@ pub fn start() {
 pub fn stolen_share() -> f64 {
     let ([stolen, used], [stolen_before, used_before]) = (ticks(), AT_START.get());
     (stolen - stolen_before) / (used - used_before).max(1.0)
+}
+
+/// Repeats a recording until the hypervisor has left one alone, and asks less as time passes.
+/// What was recorded has no say in the choice.
+pub fn undisturbed<T>(mut record: impl FnMut() -> T) -> T {
+    let began = Instant::now();
+    loop {
+        start();
+        let recorded = record();
+        if stolen_share() < 0.05 + began.elapsed().as_secs_f64() / 500.0 {
+            return recorded;
+        }
+    }
 }
 
 /// The least share to ask for: a CPU that the hypervisor holds takes no samples, and runs no daemon.
