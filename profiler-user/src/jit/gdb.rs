@@ -23,6 +23,8 @@ struct List {
     read_at: Nanos,
     images: HashMap<Image, Vec<Range<u64>>>,
     code: Ranges<Image>,
+    /// Code that the last read missed. Earlier samples still ran it: LLVM empties the list at exit.
+    unlisted: Ranges<()>,
 }
 
 pub fn open(mapping: &Mapping) -> Option<Box<dyn Source>> {
@@ -30,19 +32,20 @@ pub fn open(mapping: &Mapping) -> Option<Box<dyn Source>> {
 }
 
 pub fn gdb_list(descriptor: u64) -> Box<dyn Source> {
-    let (state, read_at, images, code) = Default::default();
-    Box::new(List { descriptor, state, read_at, images, code })
+    let (state, read_at, images, code, unlisted) = Default::default();
+    Box::new(List { descriptor, state, read_at, images, code, unlisted })
 }
 
 impl List {
     /// The process changes the list meanwhile, so it may be torn. The next change mends that.
     fn read(&mut self, memory: &Memory) -> Vec<Range<u64>> {
         self.read_at = clock::now();
+        let mut displaced = self.unlisted.remove(&(0..u64::MAX));
         let Some(state @ [header, _, first]) = memory.read::<[u64; 3]>(self.descriptor) else {
-            return Vec::new();
+            return displaced;
         };
         if header as u32 != 1 || std::mem::replace(&mut self.state, state) == state {
-            return Vec::new();
+            return displaced;
         }
         let entry = |address| memory.read::<[u64; 4]>(address);
         let entries = std::iter::successors(entry(first), |[next, ..]| entry(*next));
@@ -50,7 +53,7 @@ impl List {
             entries.take(MAX_ENTRIES).map(|[.., address, size]| (address, size)).collect();
 
         let mut earlier = std::mem::take(&mut self.images);
-        let (mut displaced, mut budget) = (Vec::new(), MAX_BYTES_PER_PASS);
+        let mut budget = MAX_BYTES_PER_PASS;
         let mut new = Vec::new();
         // The newest is first, and must win.
         for image in listed.into_iter().rev().filter(|(_, size)| *size <= MAX_OBJECT_BYTES) {
@@ -59,8 +62,8 @@ impl List {
                 None => new.push(image),
             }
         }
-        for range in earlier.into_values().flatten() {
-            displaced.extend(self.code.remove(&range));
+        for range in earlier.into_values().flatten().flat_map(|range| self.code.remove(&range)) {
+            self.unlisted.insert(range, ());
         }
         for image @ (address, size) in new {
             let Some(left) = budget.checked_sub(size) else { break };
@@ -68,6 +71,7 @@ impl List {
             let ranges =
                 memory.bytes(address, size).map(|bytes| code_ranges(&bytes)).unwrap_or_default();
             for range in &ranges {
+                displaced.extend(self.unlisted.remove(range));
                 displaced.extend(self.code.insert(range.clone(), image));
             }
             self.images.insert(image, ranges);
@@ -87,5 +91,32 @@ impl Source for List {
         }
         let (_, (image, size)) = self.code.get(address)?;
         read_object(&memory.bytes(*image, *size)?, None, address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use super::{Memory, clock, code_ranges, gdb_list};
+
+    #[test]
+    fn unlisted_code_is_kept_for_the_samples_that_came_before() {
+        let object = std::fs::read("/bin/true").unwrap();
+        let code = code_ranges(&object);
+        let entry = [0, 0, object.as_ptr() as u64, object.len() as u64];
+        let descriptor = [1, 0, entry.as_ptr() as u64].map(AtomicU64::new);
+        let memory = Memory::open(std::process::id()).unwrap();
+        let mut list = gdb_list(descriptor.as_ptr() as u64);
+        assert!(list.find(&memory, code[0].start).is_some());
+
+        let sampled_at = clock::now();
+        descriptor[2].store(0, Ordering::SeqCst);
+        assert_eq!(list.catch_up(&memory, sampled_at), []);
+        assert!(list.find(&memory, code[0].start).is_none(), "its object may have been freed");
+
+        let mut displaced = list.catch_up(&memory, clock::now());
+        displaced.sort_by_key(|range| range.start);
+        assert_eq!(displaced, code);
     }
 }

@@ -80,7 +80,8 @@ pub struct JitCode {
     /// Addresses that nothing described, and when.
     undescribed: HashMap<u64, Nanos>,
     prefetched: HashSet<u64>,
-    has_warned: bool,
+    /// Some code has been described, or the user has been told why none is.
+    needs_no_remedy: bool,
 }
 
 impl JitCode {
@@ -228,6 +229,7 @@ impl JitCode {
 
         let module = Arc::new(Module::described(self.language.unwrap_or(JIT), description));
         self.units.insert(range, Known { module, rules });
+        self.needs_no_remedy = true;
     }
 
     fn note_undescribed(&mut self, address: u64, now: Nanos) {
@@ -235,13 +237,12 @@ impl JitCode {
             self.undescribed.clear();
         }
         self.undescribed.insert(address, now);
-        if !self.has_warned
-            && self.units.len() == 0
+        if !self.needs_no_remedy
             && self.undescribed.len() >= TOLERATED_MISSES
             && let Some(remedy) = self.sources.iter().find_map(|source| source.remedy())
         {
             tracing::warn!("{remedy}");
-            self.has_warned = true;
+            self.needs_no_remedy = true;
         }
     }
 }
