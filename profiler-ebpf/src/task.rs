@@ -51,6 +51,11 @@ impl Task {
         self.field::<u32>(offset!(tid)) == self.tgid()
     }
 
+    /// Whether it is what a CPU runs when it has nothing to do.
+    pub fn is_idle(self) -> bool {
+        self.tgid() == 0
+    }
+
     pub fn is_exiting(self) -> bool {
         self.field::<u32>(offset!(flags)) & PF_EXITING != 0
     }

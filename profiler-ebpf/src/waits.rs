@@ -156,7 +156,10 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
         add_user_stack(task.0);
         (send_sample() != 0).then_some(())?;
         // A short wait that stands for hundreds must not count profd's own time hundreds of times.
-        let wait = open_wait(task).filter(|wait| wait.woken == 0)?;
+        // If the CPU falls idle, no waker was held up. `on_wakeup` cannot tell: an idle CPU is
+        // handed its wakeups, so they seem to come from itself.
+        let holds_up_another = !Task(context.arg(2)).is_idle();
+        let wait = open_wait(task).filter(|wait| holds_up_another && wait.woken == 0)?;
         wait.delay = sys::now().wrapping_sub(scratch()?.output.record.time) as u32;
         Some(())
     })?

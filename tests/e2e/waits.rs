@@ -71,16 +71,26 @@ fn each_function_has_its_stopwatchs_share_and_each_thread_its_lifetime() {
     assert!(raw.contains(": pipe") && raw.contains(": blocked"), "{raw}");
 }
 
-#[test]
-fn waits_too_frequent_to_follow_keep_their_shares() {
+/// The run is long because one stalled wait can stand for a hundred.
+fn assert_storm_shares(mode: &str) {
     let lab = Lab::new();
-    let (outcome, truth) = frames(&lab, "6 storm");
+    let (outcome, truth) = frames(&lab, &format!("12 {mode}"));
     assert_shares(
         &outcome,
         &truth,
         [("asks_quickly", None), ("sleeps", Some("sleep")), ("asks_slowly", None)],
         0.04,
     );
+}
+
+#[test]
+fn waits_too_frequent_to_follow_keep_their_shares() {
+    assert_storm_shares("storm");
+}
+
+#[test]
+fn waits_too_frequent_to_follow_keep_their_shares_when_another_cpu_ends_them() {
+    assert_storm_shares("storm-apart");
 }
 
 #[test]

@@ -1,8 +1,9 @@
-// A loop that mostly waits. Usage: frames SECONDS loop|storm|pingpong|kinds
+// A loop that mostly waits. Usage: frames SECONDS loop|storm|storm-apart|pingpong|kinds
 // Prints the share of the main thread's wall time that each function had.
 #include "workload.h"
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -59,6 +60,15 @@ FRAME static void *awaits_child(void *unused) {
   return wait(NULL) ? NULL : unused;
 }
 
+// The index counts only the allowed CPUs.
+static void pin(pthread_t thread, const cpu_set_t *allowed, int index) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+    if (CPU_ISSET(cpu, allowed) && index-- == 0) CPU_SET(cpu, &one);
+  if (pthread_setaffinity_np(thread, sizeof one, &one)) fputs("this needs two CPUs\n", stderr), exit(1);
+}
+
 int main(int argc, char **argv) {
   if (argc != 3 || pipe(there) || pipe(back)) return 2;
   pthread_t thread;
@@ -74,7 +84,10 @@ int main(int argc, char **argv) {
   double seconds = atof(argv[1]);
   if (!strcmp(mode, "loop")) {
     TIME_STEPS(seconds, computes, sleeps, writes);
-  } else if (!strcmp(mode, "storm")) {
+  } else if (!strcmp(mode, "storm") || !strcmp(mode, "storm-apart")) {
+    cpu_set_t allowed;
+    check(sched_getaffinity(0, sizeof allowed, &allowed));
+    pin(pthread_self(), &allowed, 0), pin(thread, &allowed, !strcmp(mode, "storm-apart"));
     TIME_STEPS(seconds, asks_quickly, sleeps, asks_slowly);
   } else if (!strcmp(mode, "pingpong")) {
     // Once for each line of input.
