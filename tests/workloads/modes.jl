@@ -34,7 +34,8 @@ end
     nothing
 end
 
-@noinline tasks() = foreach(wait, [Threads.@spawn(compute()) for _ in 1:4])
+# Not `compute`: threads that grow its dictionary at once corrupt the heap.
+@noinline tasks() = foreach(wait, [Threads.@spawn(hot_leaf(1_000_000)) for _ in 1:4])
 @noinline bursts() = (foreach(wait, [Threads.@spawn(hot_leaf(10)) for _ in 1:4]); sleep(0.001))
 @noinline allocate() = SINK[] = [[Ref(i)] for i in 1:500_000]
 @noinline kind(::T) where {T<:Number} = T

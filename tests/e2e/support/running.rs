@@ -124,6 +124,17 @@ impl Running {
             .collect()
     }
 
+    /// A rare hang leaves no other evidence.
+    fn describe(&self) {
+        println!("still running: {}", self.description);
+        println!("{}{}", self.stdout.text(), self.stderr.text());
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid()));
+        for thread in threads.into_iter().flatten().flatten().take(16) {
+            let read = |name| fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+            println!("thread {}, waits in: {}", read("comm").trim(), read("wchan"));
+        }
+    }
+
     /// Lets a workload go on from where it waits.
     pub fn release(&mut self) {
         self.child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
@@ -158,6 +169,9 @@ impl Drop for Running {
     fn drop(&mut self) {
         // Until it is reaped, its id cannot be another's.
         if let Ok(None) = self.child.try_wait() {
+            if thread::panicking() {
+                self.describe();
+            }
             let _ = killpg(Pid::from_raw(self.pid() as i32), Signal::SIGKILL);
             let _ = self.child.wait();
         }
