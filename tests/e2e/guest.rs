@@ -51,7 +51,10 @@ pub fn boot_with(lab: &Lab, series: &str, init: &str) -> String {
     run(&mut command);
     // Before 8.1, QEMU can go on running a breakpoint that the kernel set for a moment to patch its
     // own code. Setting a cgroup's quota over and over shows it in seconds, with no profiler.
-    if lab.read("console").contains("int3: 0000 [#1]") {
+    for _ in 0..2 {
+        if !lab.read("console").contains("int3: 0000 [#1]") {
+            break;
+        }
         println!("the emulator broke the kernel, so it boots again:\n{}", lab.read("console"));
         run(&mut command);
     }

@@ -45,7 +45,10 @@ impl Stream {
 /// Where the scheduler shares the CPUs out by session, a nice value holds only within one, and a
 /// thread that yields gives way to the rest of it.
 fn start_favoured_session() -> io::Result<()> {
-    rustix::process::setsid()?;
+    // A command that is started again runs this once for each start so far.
+    if rustix::process::getsid(None)? != rustix::process::getpid() {
+        rustix::process::setsid()?;
+    }
     if let Ok(group) = rustix::fs::open(c"/proc/self/autogroup", OFlags::WRONLY, Mode::empty()) {
         let _ = rustix::io::write(group, b"-20");
     }
@@ -208,5 +211,15 @@ impl Finished {
     #[track_caller]
     pub fn value(&self, start: &str) -> f64 {
         *self.values(start).first().unwrap_or_else(|| panic!("no {start:?} in:\n{}", self.stdout))
+    }
+}
+
+#[test]
+fn a_command_can_be_started_again() {
+    let mut command = Command::new("sh");
+    command.args(["-c", "echo pid $$; echo session $(cut -d' ' -f6 /proc/$$/stat)"]);
+    for _ in 0..2 {
+        let finished = Running::start(&mut command).finish().success();
+        assert_eq!(finished.value("session") as u32, finished.value("pid") as u32);
     }
 }
